@@ -1,0 +1,1 @@
+"""Presets: what the aid does."""

@@ -1,0 +1,1 @@
+"""Rig profiles: the hardware that the aid runs on."""

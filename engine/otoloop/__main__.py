@@ -1,0 +1,3 @@
+from otoloop.cli import main
+
+main()

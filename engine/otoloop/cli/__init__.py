@@ -1,0 +1,36 @@
+"""The `otoloop` command. Each module in `commands/` adds its own, and imports what is heavy late."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from otoloop.cli import commands
+from otoloop.errors import OtoloopError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="A real-time hearing-aid engine for research. Not a medical device.",
+        callback=lambda: None,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,  # rich's help pages would double the start-up time
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="otoloop")
+    except OtoloopError as error:
+        sys.exit(f"otoloop: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"otoloop: {where}{error.strerror or error}")
+    except MemoryError:
+        sys.exit("otoloop: Out of memory. Try a shorter sound or smaller settings.")

@@ -1,0 +1,74 @@
+"""Reading text and writing results without losing anything."""
+
+import json
+import math
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from otoloop.errors import OtoloopError
+
+PathLike = str | os.PathLike[str]
+MAX_TEXT_BYTES = 32 << 20
+
+
+def existing_file(path: PathLike) -> Path:
+    path = Path(path)
+    if not path.is_file():
+        raise OtoloopError(f"{path} is {'a folder' if path.is_dir() else 'missing'}.")
+    return path
+
+
+def read_text(path: PathLike) -> str:
+    path = existing_file(path)
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise OtoloopError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for text.")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise OtoloopError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def protect_inputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
+    """Refuse, before any work is done, to write a result over one of its own inputs."""
+    sources = [Path(path) for path in inputs if Path(path).exists()]
+    for output in map(Path, outputs):
+        if output.exists() and any(output.samefile(source) for source in sources):
+            raise OtoloopError(f"{output} is also an input. Choose another --out.")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` only if the writing succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def to_json(value: object) -> str:
+    """Strict JSON: arrays become lists, paths strings, and NaN or infinity null."""
+
+    def plain(item: Any) -> Any:
+        if hasattr(item, "tolist"):
+            item = item.tolist()
+        if isinstance(item, dict):
+            return {str(key): plain(entry) for key, entry in item.items()}
+        if isinstance(item, list | tuple):
+            return [plain(entry) for entry in item]
+        if isinstance(item, float) and not math.isfinite(item):
+            return None
+        return os.fspath(item) if isinstance(item, os.PathLike) else item
+
+    return json.dumps(plain(value))

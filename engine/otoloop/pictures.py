@@ -1,0 +1,27 @@
+"""One look for every picture. No window is ever opened."""
+
+from typing import TYPE_CHECKING
+
+from otoloop.files import PathLike, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def new_figure(width_in: float = 10, height_in: float = 6) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width_in, height_in), dpi=100, layout="constrained")
+
+
+def literal(text: object) -> str:
+    """Users' text as a label: a dollar sign would otherwise start mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def save_figure(figure: "Figure", path: PathLike) -> None:
+    for axes in figure.axes:
+        if not axes.images:
+            axes.spines[["top", "right"]].set_visible(False)
+    with replacing(path) as partial:
+        figure.savefig(partial)
