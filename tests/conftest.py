@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of measured paths and recorded sound, whose licences keep it out of the project."""
+    """Measured paths and recorded sound, whose licences keep it out of the project."""
     folder = Path(os.environ.get("OTOLOOP_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("no measured data: set OTOLOOP_DATA to its folder")

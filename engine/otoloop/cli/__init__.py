@@ -1,4 +1,4 @@
-"""The `otoloop` command. Each module in `commands/` adds its own, and imports what is heavy late."""
+"""The `otoloop` command. Each module in `commands/` adds its own; heavy imports come late."""
 
 import pkgutil
 import sys
