@@ -1,0 +1,1 @@
+"""Measures of feedback cancellation, sound quality and separation."""
