@@ -1,0 +1,1 @@
+"""Nonnegative matrix factorisation with the β-divergence, plain and complex."""

@@ -1,0 +1,1 @@
+"""Sparse coding of waveform frames with a learned dictionary."""
