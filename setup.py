@@ -7,5 +7,6 @@ setup(
         "otoloop.configs": "configs",
         "otoloop.devices": "devices",
     },
+    cffi_modules=["kernels/build.py:ffi"],
     package_data={"": ["*.yaml", "*.flac", "*.html", "*.css", "py.typed"]},
 )

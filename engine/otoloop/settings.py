@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from copy import deepcopy
+from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
@@ -36,6 +38,9 @@ S = TypeVar("S", bound=Settings)
 class _Loader(yaml.SafeLoader):
     """YAML as people mean it: `off` and `010` stay as typed, and a repeated key is an error."""
 
+    def text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -57,7 +62,17 @@ class _Loader(yaml.SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.boolean)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.text)
+
+
+class _Dumper(yaml.SafeDumper):
+    def row(self, items: list[Any]) -> yaml.Node:
+        """A list of plain values stays on one line."""
+        is_flat = not any(isinstance(item, dict | list) for item in items)
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
+
+
+_Dumper.add_representer(list, _Dumper.row)
 
 
 def parse_yaml(text: str, source: object) -> Any:
@@ -85,8 +100,24 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
     return data
 
 
+def shipped_files(package: ModuleType) -> dict[str, Path]:
+    """The YAML files of a data package, by name."""
+    return {path.stem: path for path in sorted(Path(package.__path__[0]).glob("*.yaml"))}
+
+
+def named_file(name_or_file: PathLike, package: ModuleType, kind: str) -> Path:
+    """One of the package's files by name, or else the user's own file."""
+    shipped = shipped_files(package)
+    path = shipped.get(str(name_or_file).lower(), Path(name_or_file))
+    if not path.exists() and not path.suffix:
+        raise OtoloopError(f"No {kind} or file is called '{path}'. {nearest(path, shipped)}")
+    return path
+
+
 def to_yaml(settings: Settings) -> str:
-    return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    return yaml.dump(
+        settings.model_dump(mode="json"), Dumper=_Dumper, sort_keys=False, allow_unicode=True
+    )
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, Any]:
@@ -105,7 +136,8 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     result = deepcopy(dict(base))
     for dotted, value in overrides.items():
         key, dot, rest = str(dotted).strip().partition(".")
-        value = {rest: value} if dot else value.tolist() if hasattr(value, "tolist") else value
+        value = value.tolist() if hasattr(value, "tolist") else value  # from NumPy
+        value = {rest: value} if dot else value
         if isinstance(value, Mapping):
             value = merged(result[key] if isinstance(result.get(key), dict) else {}, value)
         result[key] = value
@@ -118,7 +150,9 @@ def validated(model: type[S], data: Mapping[str, Any], source: object = None) ->
         return model.model_validate(data)
     except ValidationError as error:
         where = f"{source}: " if source else ""
-        raise OtoloopError(where + _explain(model, error.errors()[0])) from None
+        # Of a number-or-word key's two complaints, the one about the number says more.
+        first = min(error.errors(), key=lambda fault: "literal[" in str(fault["loc"][-1:]))
+        raise OtoloopError(where + _explain(model, first)) from None
 
 
 def describe(model: type[BaseModel], prefix: str = "") -> dict[str, tuple[str, str]]:

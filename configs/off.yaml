@@ -1,0 +1,6 @@
+# No canceller.
+format: 1
+canceller:
+  rule: "off"
+guard:
+  enabled: false  # so that studies hear the howl; live mode turns it on

@@ -1,0 +1,1 @@
+"""Feedback cancellers: their settings, and their construction in the kernel."""

@@ -1,0 +1,1 @@
+"""The engine: Python's handle on the C kernel."""

@@ -1,0 +1,102 @@
+"""What can be changed while the engine runs, and the kernel commands that do it.
+
+Values are plain data, so that a recording can store each change and a replay can repeat it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from otoloop.cancellers.build import build_canceller
+from otoloop.config import Config, load_config
+from otoloop.config.model import MAX_GAIN_DB
+from otoloop.core.commands import Command
+from otoloop.core.delays import Delays, plan_delays
+from otoloop.core.kernel import HOP, Pointer, ffi, lib
+from otoloop.errors import OtoloopError, nearest
+from otoloop.units import from_db
+
+DIP_MS = 10  # the kernel's fade, and a little more
+
+
+class Changes:
+    NAMES = ("gain_db", "cap_db", "mute", "freeze", "delay_ms", "round_trip", "canceller")
+
+    def __init__(
+        self, config: Config, delays: Delays, cancellers: Sequence[Pointer], max_round_trip: int
+    ) -> None:
+        self.config = config
+        self.delays = delays
+        self._max_round_trip = max_round_trip
+        self._ears = range(config.ears)
+        # Every canceller that has been used stays, with what it has learned.
+        self._cancellers = {(config.canceller, ear): cancellers[ear] for ear in self._ears}
+
+    def commands(self, name: str, value: Any, ear: int | None) -> list[Command]:
+        if name not in self.NAMES:
+            raise OtoloopError(f"'{name}' cannot be changed. {nearest(name, self.NAMES)}")
+        commands: list[Command] = getattr(self, name)(value, self._ears if ear is None else [ear])
+        return commands
+
+    def gain_db(self, gain_db: float, ears: Sequence[int]) -> list[Command]:
+        """The flat gain. It falls within milliseconds, and rises at 60 dB a second."""
+        checked = self.config.updated({"forward.gain_db": gain_db}).forward.gain_db
+        return [Command(lib.OTO_SET_GAIN, ear, from_db(checked)) for ear in ears]
+
+    def cap_db(self, cap_db: float | None, ears: Sequence[int]) -> list[Command]:
+        """The most gain to give at any frequency, or None. Gain returns at 10 dB a second."""
+        if cap_db is not None and not -2 * MAX_GAIN_DB <= cap_db <= 4 * MAX_GAIN_DB:
+            raise OtoloopError(f"cap_db cannot be {cap_db}.")
+        cap = float("inf") if cap_db is None else from_db(cap_db)
+        return [Command(lib.OTO_SET_CAP, ear, cap) for ear in ears]
+
+    def mute(self, muted: bool, ears: Sequence[int]) -> list[Command]:
+        return [Command(lib.OTO_SET_MUTE, ear, bool(muted)) for ear in ears]
+
+    def freeze(self, frozen: bool, ears: Sequence[int]) -> list[Command]:
+        """Stop or resume adaptation. The filter goes on being subtracted."""
+        return [Command(lib.OTO_SET_FREEZE, ear, bool(frozen)) for ear in ears]
+
+    def delay_ms(self, delay_ms: float | str, ears: Sequence[int]) -> list[Command]:
+        """The input-to-output delay, of both ears."""
+        config = self.config.updated({"forward.delay_ms": delay_ms})
+        return self._replan(config, self.delays.round_trip)
+
+    def round_trip(self, samples: int, ears: Sequence[int]) -> list[Command]:
+        """The rig's delay, for both ears. The learned path moves with it."""
+        if samples not in range(self._max_round_trip + 1):
+            raise OtoloopError(f"The round trip must be from 0 to {self._max_round_trip} samples.")
+        return self._replan(self.config, int(samples))
+
+    def canceller(self, choice: str | Mapping[str, Any], ears: Sequence[int]) -> list[Command]:
+        """A preset's canceller, or a `canceller` section. The gain is the caller's to lower."""
+        if isinstance(choice, Mapping):
+            settings = load_config("default", {"canceller": choice}).canceller
+        else:
+            settings = load_config(choice).canceller
+        config = self.config.model_copy(update={"canceller": settings})
+        for ear in ears:
+            if (settings, ear) not in self._cancellers:
+                self._cancellers[settings, ear] = build_canceller(config, ear, self._lead_room())
+        swaps = [
+            Command(lib.OTO_SET_CANCELLER, ear, 0, self._cancellers[settings, ear]) for ear in ears
+        ]
+        return self._in_silence(swaps, ears)
+
+    def _lead_room(self) -> int:
+        """How far a new canceller may look ahead of the round trip at the present delay."""
+        return min(self.delays.round_trip, self.delays.round_trip + self.delays.padding - HOP)
+
+    def _replan(self, config: Config, round_trip: int) -> list[Command]:
+        lead = max(c.lead if c != ffi.NULL else 0 for c in self._cancellers.values())
+        delays = plan_delays(config, round_trip, lead=lead, stage=self.delays.stage)
+        moves = [Command(lib.OTO_SET_ROUND_TRIP, ear, round_trip) for ear in self._ears]
+        moves += [Command(lib.OTO_SET_PADDING, ear, delays.padding) for ear in self._ears]
+        commands = self._in_silence(moves, self._ears)
+        self.config, self.delays = config, delays
+        return commands
+
+    def _in_silence(self, commands: list[Command], ears: Sequence[int]) -> list[Command]:
+        """Hide a jump in a dip, long enough for what was already on its way out to be played."""
+        down = [Command(lib.OTO_SET_DIP, ear, True) for ear in ears]
+        down[-1].hold = self.config.samples(DIP_MS) + HOP + self.delays.forward
+        return down + commands + [Command(lib.OTO_SET_DIP, ear, False) for ear in ears]

@@ -1,0 +1,33 @@
+"""What an ear is doing just now."""
+
+from dataclasses import dataclass
+
+from otoloop.core.kernel import Pointer
+from otoloop.units import power_to_db, to_db
+
+
+@dataclass(frozen=True)
+class Status:
+    """Levels are RMS over about 100 ms. Each reduction is 0 dB when idle, and negative at work."""
+
+    mic_dbfs: float
+    cancelled_dbfs: float
+    receiver_dbfs: float
+    gain_db: float  # the flat gain in force, with every reduction but the limiter's
+    limiter_db: float
+    guard_db: float
+    caution_db: float  # what the canceller asks for while it catches up with a change
+    sustained_db: float
+    margin_db: float | None  # how much more gain the canceller believes would be stable
+    howls: int  # times that the guard has cut the gain
+
+    @classmethod
+    def from_kernel(cls, status: Pointer) -> "Status":
+        powers = status.mic_power, status.cancelled_power, status.receiver_power
+        gains = status.gain, status.limiter, status.guard, status.caution, status.sustained
+        mic, cancelled, receiver = power_to_db(powers).tolist()
+        gain, limiter, guard, caution, sustained = to_db(gains).tolist()
+        margin = float(to_db(status.margin)) if status.margin else None
+        return cls(
+            mic, cancelled, receiver, gain, limiter, guard, caution, sustained, margin, status.howls
+        )
