@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from otoloop.cancellers.settings import Canceller
+from otoloop.offline.post import PostStep
 from otoloop.settings import Settings, merged, validated
 
 MAX_DELAY_MS = 100
@@ -58,6 +59,9 @@ class Config(Settings):
     canceller: Canceller = Field(default_factory=Canceller, description="The feedback canceller.")
     limiter: Limiter = Field(default_factory=Limiter, description="The last stage, always on.")
     guard: Guard = Field(default_factory=Guard, description="The howl guard.")
+    post: tuple[PostStep, ...] = Field(
+        (), description="Post-processors for what loopback and live mode record, in order."
+    )
 
     def updated(self, overrides: Mapping[str, Any]) -> "Config":
         """A checked copy with dotted `overrides` laid over it."""

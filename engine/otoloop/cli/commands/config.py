@@ -21,10 +21,12 @@ def config_command(
     """Check a configuration, and print it with every default filled in."""
     from otoloop.config import Config, load_config
     from otoloop.core.engine import Engine
+    from otoloop.offline.post import check_post
     from otoloop.settings import describe, parse_assignments, to_yaml
 
     resolved = load_config(name_or_file or config, parse_assignments(settings))
     Engine(resolved, round_trip=resolved.samples(2))  # finds what only building can: files, delays
+    check_post(resolved.post)
     if keys and json:
         print_json({key: {"takes": t, "help": h} for key, (t, h) in describe(Config).items()})
     elif keys:
