@@ -1,5 +1,6 @@
 /* Included once by each target, after it has defined `vec`, its operations, LANES and ROUTINE. */
 #include "algebra.h"
+#include "bands.h"
 #include "proportion.h"
 
 #define OTO_STRING(name) #name
@@ -10,5 +11,8 @@
         .dot = dot,                                                                                \
         .add_scaled = add_scaled,                                                                  \
         .multiply_add = multiply_add,                                                              \
+        .filter_bands = filter_bands,                                                              \
+        .measure_bands = measure_bands,                                                            \
+        .update_bands = update_bands,                                                              \
         .proportion = proportion,                                                                  \
     }

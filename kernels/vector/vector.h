@@ -15,6 +15,8 @@ typedef struct {
     int down, across;
 } oto_matrix;
 
+struct oto_compressor;
+
 /* Counts marked "hops" must be multiples of OTO_HOP. */
 struct oto_vector {
     const char *name;
@@ -28,6 +30,10 @@ struct oto_vector {
                          int rows, int depth);
     /* The share of the step that each tap gets under the settings' rule. They average 1. */
     void (*proportion)(float *shares, const float *weights, const oto_lms_settings *settings);
+    /* The compressor's work: for each call, at the end of a hop, and at the end of a period. */
+    void (*filter_bands)(struct oto_compressor *compressor);
+    void (*measure_bands)(struct oto_compressor *compressor);
+    void (*update_bands)(struct oto_compressor *compressor);
 };
 
 extern const oto_vector oto_avx512, oto_avx2, oto_neon, oto_portable;

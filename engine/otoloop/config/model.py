@@ -1,11 +1,12 @@
 """Every key of a configuration. The defaults are the `default` preset."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from otoloop.cancellers.settings import Canceller
+from otoloop.fitting.settings import Calibration, Fitting
 from otoloop.offline.post import PostStep
 from otoloop.settings import Settings, merged, validated
 
@@ -15,7 +16,11 @@ MAX_GAIN_DB = 90
 
 class Forward(Settings):
     gain_db: float = Field(
-        10, ge=-60, le=MAX_GAIN_DB, description="Flat gain from microphone to receiver, in dB."
+        10,
+        ge=-60,
+        le=MAX_GAIN_DB,
+        description="Flat gain from microphone to receiver, in dB. With a fitting it is a volume"
+        " control ahead of the compressor, and defaults to 0.",
     )
     delay_ms: Literal["auto"] | Annotated[float, Field(ge=0.25, le=MAX_DELAY_MS)] = Field(
         "auto",
@@ -56,12 +61,43 @@ class Config(Settings):
         "auto", description="Vector instructions to use. With auto, the fastest that there are."
     )
     forward: Forward = Field(default_factory=Forward, description="Gain and delay.")
+    fitting: Fitting | None = Field(
+        None, description="Multiband compression, as `otoloop fit` writes it; null for flat gain."
+    )
+    calibration: Calibration = Field(
+        default_factory=Calibration,
+        description="Ties a fitting's dB SPL to digital levels. Live mode takes it from the rig.",
+    )
     canceller: Canceller = Field(default_factory=Canceller, description="The feedback canceller.")
     limiter: Limiter = Field(default_factory=Limiter, description="The last stage, always on.")
     guard: Guard = Field(default_factory=Guard, description="The howl guard.")
     post: tuple[PostStep, ...] = Field(
         (), description="Post-processors for what loopback and live mode record, in order."
     )
+
+    @model_validator(mode="after")
+    def _follow_the_fitting(self) -> Self:
+        """A fitting brings its own defaults. They stay unset, so that they follow it if changed."""
+        if self.fitting is None:
+            return self
+        fitted = self.fitting.ears
+        if "ears" in self.model_fields_set and self.ears != len(fitted):
+            fix = (
+                "To use one ear, set fitting.right or fitting.left to null."
+                if self.ears == 1
+                else "Fit both ears, or set ears to 1."
+            )
+            raise ValueError(f"ears is {self.ears}, but the fitting has {len(fitted)}. {fix}")
+        highest_hz = max(bands.frequencies_hz[-1] for bands in fitted.values())
+        if highest_hz > 0.45 * self.rate_hz:
+            raise ValueError(
+                f"The fitting's band at {highest_hz:g} Hz needs a rate_hz of at least"
+                f" {highest_hz / 0.45:.0f}, not {self.rate_hz}."
+            )
+        vars(self)["ears"] = len(fitted)
+        if "gain_db" not in self.forward.model_fields_set:
+            vars(self)["forward"] = self.forward.model_copy(update={"gain_db": 0.0})
+        return self
 
     def updated(self, overrides: Mapping[str, Any]) -> "Config":
         """A checked copy with dotted `overrides` laid over it."""

@@ -13,13 +13,23 @@ from otoloop.core.commands import Command
 from otoloop.core.delays import Delays, plan_delays
 from otoloop.core.kernel import HOP, Pointer, ffi, lib
 from otoloop.errors import OtoloopError, nearest
+from otoloop.fitting.build import build_compressors
 from otoloop.units import from_db
 
 DIP_MS = 10  # the kernel's fade, and a little more
 
 
 class Changes:
-    NAMES = ("gain_db", "cap_db", "mute", "freeze", "delay_ms", "round_trip", "canceller")
+    NAMES = (
+        "gain_db",
+        "cap_db",
+        "mute",
+        "freeze",
+        "delay_ms",
+        "round_trip",
+        "canceller",
+        "fitting",
+    )
 
     def __init__(
         self, config: Config, delays: Delays, cancellers: Sequence[Pointer], max_round_trip: int
@@ -82,13 +92,33 @@ class Changes:
         ]
         return self._in_silence(swaps, ears)
 
+    def fitting(self, keys: Mapping[str, Any], ears: Sequence[int]) -> list[Command]:
+        """A `fitting` section, or some of its keys, dotted. Gain rises at 60 dB a second."""
+        old = self.config.fitting
+        if old is None or not isinstance(keys, Mapping):
+            raise OtoloopError(
+                "To change a fitting, start the engine with one, and give keys such as"
+                " {'left.gain_db': 20}."
+            )
+        config = self.config.updated({"fitting": keys})
+        if config.fitting is None or list(config.fitting.ears) != list(old.ears):
+            raise OtoloopError("A running engine keeps its ears. Start a new one to change them.")
+        sides = list(old.ears)
+        changed = {sides[ear]: config.fitting.ears[sides[ear]] for ear in ears}
+        compressors = build_compressors(config)
+        self.config = config.model_copy(update={"fitting": old.model_copy(update=changed)})
+        retunes = [Command(lib.OTO_RETUNE_STAGE, ear, 0, compressors[ear]) for ear in ears]
+        if all(old.ears[side].frequencies_hz == changed[side].frequencies_hz for side in changed):
+            return retunes
+        return self._in_silence(retunes, ears)
+
     def _lead_room(self) -> int:
         """How far a new canceller may look ahead of the round trip at the present delay."""
         return min(self.delays.round_trip, self.delays.round_trip + self.delays.padding - HOP)
 
     def _replan(self, config: Config, round_trip: int) -> list[Command]:
         lead = max(c.lead if c != ffi.NULL else 0 for c in self._cancellers.values())
-        delays = plan_delays(config, round_trip, lead=lead, stage=self.delays.stage)
+        delays = plan_delays(config, round_trip, lead=lead)
         moves = [Command(lib.OTO_SET_ROUND_TRIP, ear, round_trip) for ear in self._ears]
         moves += [Command(lib.OTO_SET_PADDING, ear, delays.padding) for ear in self._ears]
         commands = self._in_silence(moves, self._ears)

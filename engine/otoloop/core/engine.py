@@ -16,6 +16,7 @@ from otoloop.core.delays import Delays, plan_delays
 from otoloop.core.kernel import Pointer, ffi, lib, owned
 from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
+from otoloop.fitting.build import build_compressors
 from otoloop.units import from_db
 
 MAX_ROUND_TRIP_MS = 1000
@@ -26,7 +27,7 @@ _buffer, _process, _NULL = ffi.from_buffer, lib.oto_engine_process, ffi.NULL
 
 
 class Engine:
-    """Canceller, gain, delay and limiter for one or two ears.
+    """Canceller, gain, compression, delay and limiter for one or two ears.
 
     `round_trip` is the rig's delay, in samples, from the output to the start of the acoustic path;
     it can be changed later up to `max_round_trip`. The output depends only on the input and on the
@@ -58,6 +59,7 @@ class Engine:
         cancellers = cancellers or [build_canceller(config, ear, round_trip) for ear in ears]
         lead = cancellers[0].lead if cancellers[0] else 0
         delays = plan_delays(config, round_trip, lead=lead)
+        self._compressors = build_compressors(config)
         sustained_dbfs = config.limiter.sustained_dbfs
         self.kernel_settings = ffi.new(
             "oto_engine_settings *",
@@ -74,6 +76,7 @@ class Engine:
                 "sustained": 0 if sustained_dbfs is None else from_db(sustained_dbfs),
                 "guard": config.guard.enabled,
                 "cancellers": list(cancellers),
+                "stages": self._compressors,
             },
         )
         self.kernel = owned(lib.oto_engine_create(self.kernel_settings), lib.oto_engine_destroy)
@@ -84,11 +87,17 @@ class Engine:
             self._commands.send(self._changes.commands("freeze", True, None))
 
     def process(self, mic: ArrayLike) -> NDArray[np.float32]:
-        """Return the receiver signal for mic[frame], or mic[frame, ear] with two ears."""
+        """Return the receiver signal for mic[frame], or mic[frame, ear] with two ears.
+
+        With a fitting for two ears, both hear a mono signal, and the result has two columns.
+        """
         if not (type(mic) is np.ndarray and mic.dtype is _FLOAT32 and mic.flags.c_contiguous):
             mic = _as_float32(mic)
         shape = mic.shape
         if shape[1:] != self._frame_shape or self.streaming:
+            if shape[1:] in ((), (1,)) and self.config.fitting and self._frame_shape:
+                mic = np.column_stack([mic, mic])
+                shape = mic.shape
             self._check(shape)
         receiver = np.empty(shape, _FLOAT32)
         _process(self.kernel, _buffer(_FLOATS, mic), _buffer(_FLOATS, receiver), _NULL, shape[0])
@@ -141,6 +150,8 @@ class Engine:
             raise OtoloopError("This engine is running live, so it cannot process arrays too.")
         if shape[1:] != (self.config.ears,):
             wanted = "(frames, 2)" if self._frame_shape else "(frames,); set ears to 2 for stereo"
+            if self.config.fitting and not self._frame_shape:
+                wanted = "(frames,), because the fitting is for one ear"
             raise OtoloopError(f"The signal's shape is {shape}, but should be {wanted}.")
 
 

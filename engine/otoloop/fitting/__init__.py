@@ -1,0 +1,1 @@
+"""Fittings: audiograms, prescription rules, the compressor and its test box."""

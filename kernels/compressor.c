@@ -1,0 +1,152 @@
+/* Multiband compression without a filter bank in the sound's way. A side chain measures each band,
+ * and every millisecond the bands' gains become one minimum-phase filter, to which the sound
+ * crossfades. The logarithm of such a filter is linear in the gains in dB, so it takes no solving.
+ * Equal gains give a plain wire, and a band's centre gets that band's gain whatever the others do.
+ *
+ * Three things hold the output down: a limit in each band, which acts within milliseconds; a quick
+ * peak limiter for the time until it does; and a slow trim, for bands that add up to too much. */
+#include "compressor.h"
+#include "vector/vector.h"
+
+enum { SLIDE = 256 }; /* samples between moves of the history back to its start */
+static const double GLIDE_RISE_DB_PER_S = 60, GLIDE_FALL_DB_PER_S = 500;
+static const double TRIM_RISE_DB_PER_S = 15, TRIM_FALL_DB_PER_S = 200, POWER_S = 0.008;
+static const float DEEPEST_TRIM_DB = -60;
+/* So quick that an onset's overshoot leaves no dent to lengthen the attack. */
+static const double PEAK_HOLD_S = 0.0005, PEAK_RELEASE_DB_PER_S = 10000;
+
+static int taps(const oto_compressor *compressor) { return 2 * compressor->settings.bins; }
+
+static void update_trim(oto_compressor *compressor) {
+    bool over = compressor->overloaded || compressor->output_power > compressor->max_output_power;
+    float step = over ? -compressor->trim_fall_db : compressor->trim_rise_db;
+    compressor->trim_db = oto_clamp(compressor->trim_db + step, DEEPEST_TRIM_DB, 0);
+    compressor->overloaded = false;
+}
+
+static void end_hop(oto_compressor *compressor) {
+    int over = 0;
+    for (int i = 0; i < OTO_HOP; i++)
+        over |= fabsf(compressor->filtered[i]) > compressor->limiter.ceiling;
+    compressor->overloaded |= over;
+    float power = oto_hop_dot(compressor->limited, compressor->limited) / OTO_HOP;
+    compressor->output_power += compressor->power_weight * (power - compressor->output_power);
+
+    compressor->vector->measure_bands(compressor);
+    if (++compressor->hop == compressor->settings.period_hops) {
+        compressor->hop = 0;
+        update_trim(compressor);
+        compressor->vector->update_bands(compressor);
+    }
+
+    compressor->now += OTO_HOP;
+    if (compressor->now == compressor->history + taps(compressor) + SLIDE) {
+        compressor->now -= SLIDE;
+        memmove(compressor->history, compressor->history + SLIDE,
+                (size_t)taps(compressor) * sizeof(float));
+    }
+}
+
+static inline void run(oto_compressor *compressor, float *samples, int first, int count) {
+    oto_copy(compressor->now + first, samples, count);
+    compressor->vector->filter_bands(compressor);
+    oto_limiter_process(&compressor->limiter, compressor->filtered, compressor->limited, first,
+                        count);
+    oto_copy(samples, compressor->limited + first, count);
+    if (first + count == OTO_HOP)
+        end_hop(compressor);
+}
+
+static void process(oto_stage *stage, float *samples, int first, int count) {
+    if (count == OTO_HOP) /* constant bounds unroll */
+        run((oto_compressor *)stage, samples, 0, OTO_HOP);
+    else
+        run((oto_compressor *)stage, samples, first, count);
+}
+
+static void adopt(oto_compressor *compressor, const oto_compressor_settings *settings,
+                  const float *shapes) {
+    compressor->settings = *settings;
+    oto_copy(compressor->shapes, shapes, settings->bands * taps(compressor));
+    compressor->gliding = true;
+}
+
+static void retune(oto_stage *stage, const oto_stage *like) {
+    oto_compressor *compressor = (oto_compressor *)stage;
+    const oto_compressor *next = (const oto_compressor *)like;
+    if (next->settings.rate_hz != compressor->settings.rate_hz)
+        return;
+    float was_db[OTO_BANDS], least_db = INFINITY;
+    for (int band = 0; band < compressor->settings.bands; band++) {
+        was_db[band] = oto_compressor_gain_db(compressor, band) + compressor->glide_db[band];
+        least_db = oto_min(was_db[band], least_db);
+    }
+    const bool same_bands = !memcmp(compressor->settings.pole_real, next->settings.pole_real,
+                                    sizeof next->settings.pole_real);
+    adopt(compressor, &next->settings, next->shapes);
+    if (!same_bands) { /* measure afresh, and rise from a gain that is safe at any frequency */
+        memset(compressor->detector_real, 0, sizeof compressor->detector_real);
+        memset(compressor->detector_imag, 0, sizeof compressor->detector_imag);
+        oto_copy(compressor->limit_db, next->limit_db, OTO_BANDS);
+        compressor->gain_db[0] = INFINITY; /* no gain matches this, so the filter is made anew */
+    }
+    for (int band = 0; band < compressor->settings.bands; band++)
+        compressor->glide_db[band] =
+            (same_bands ? was_db[band] : least_db) - oto_compressor_gain_db(compressor, band);
+}
+
+static void make_tables(oto_compressor *compressor) {
+    const int bins = compressor->settings.bins;
+    for (int bin = 0; bin < bins; bin++) {
+        compressor->half_sample[bin] = (float)(-(bin + 0.5) / (4 * bins));
+        for (int tap = 0; tap < bins; tap++)
+            compressor->cosines[bin * bins + tap] =
+                (float)(cos(OTO_PI * (bin + 0.5) * (tap + 0.5) / bins) / bins);
+    }
+}
+
+static float *take(float **memory, int count) { return (*memory += count) - count; }
+
+oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_settings *settings,
+                                 const float *shapes) {
+    const int bins = settings->bins, length = 2 * bins;
+    const size_t head = (sizeof(oto_compressor) + 63) / 64 * 64;
+    const int floats = (OTO_BANDS + 5) * length + (bins + 1) * bins + SLIDE;
+    oto_compressor *compressor = oto_allocate(head + (size_t)floats * sizeof(float));
+    if (!compressor)
+        return NULL;
+    const double hop_s = (double)OTO_HOP / settings->rate_hz;
+    const double period_s = hop_s * settings->period_hops;
+    *compressor = (oto_compressor){.stage = {.process = process, .retune = retune},
+                                   .vector = vector,
+                                   .glide_rise_db = (float)(GLIDE_RISE_DB_PER_S * period_s),
+                                   .glide_fall_db = (float)(GLIDE_FALL_DB_PER_S * period_s),
+                                   .trim_rise_db = (float)(TRIM_RISE_DB_PER_S * period_s),
+                                   .trim_fall_db = (float)(TRIM_FALL_DB_PER_S * period_s),
+                                   .power_weight = (float)(hop_s / POWER_S),
+                                   .gain_db = {INFINITY}};
+    float *memory = (float *)((char *)compressor + head);
+    compressor->filter = take(&memory, length);
+    compressor->old_filter = take(&memory, length);
+    compressor->work = take(&memory, 2 * length);
+    compressor->history = take(&memory, length + SLIDE);
+    compressor->half_sample = take(&memory, bins);
+    compressor->cosines = take(&memory, bins * bins);
+    compressor->shapes = take(&memory, OTO_BANDS * length);
+    compressor->now = compressor->history + length;
+
+    adopt(compressor, settings, shapes);
+    make_tables(compressor);
+    oto_limiter_init(&compressor->limiter, settings->rate_hz, settings->lookahead, 0);
+    compressor->limiter.hold_samples = (int)(PEAK_HOLD_S * settings->rate_hz);
+    compressor->limiter.release = oto_from_db(PEAK_RELEASE_DB_PER_S / settings->rate_hz);
+    for (int band = 0; band < OTO_BANDS; band++)
+        compressor->level_db[band] = compressor->crest_db[band] = settings->floor_db;
+    oto_copy(compressor->limit_db, settings->band_limit_db, OTO_BANDS);
+    vector->update_bands(compressor);
+    return &compressor->stage;
+}
+
+const float *oto_compressor_levels(const oto_stage *compressor) {
+    return ((const oto_compressor *)compressor)->level_db;
+}

@@ -1,0 +1,39 @@
+/* Multiband compression, as a stage. Levels are in dB over an RMS of 1, and gains in dB. */
+#pragma once
+#include "otoloop.h"
+
+enum {
+    OTO_BANDS = 16, /* room for bands; the unused ones are zeros */
+    OTO_DETECTOR_POLES = 4
+};
+
+typedef struct {
+    int rate_hz, lookahead;
+    int bands;
+    int bins;        /* whole hops; the filter has twice as many taps */
+    int period_hops; /* between updates of the gains */
+    float peak_gain_db;
+
+    /* Each band's level detector is a chain of complex poles. */
+    float pole_real[OTO_DETECTOR_POLES][OTO_BANDS], pole_imag[OTO_DETECTOR_POLES][OTO_BANDS];
+    float detector_gain[OTO_BANDS];
+    float attack[OTO_BANDS], release[OTO_BANDS]; /* share of the way to go in one update */
+    float floor_db;                              /* anything quieter counts as this level */
+
+    /* The gain falls by `expansion` for each dB below the first knee, by `compression` for each dB
+     * above the second, and by a further `loud_compression` for each dB above the third. */
+    float gain_db[OTO_BANDS];
+    float expansion_knee_db[OTO_BANDS], knee_db[OTO_BANDS], loud_knee_db[OTO_BANDS];
+    float expansion[OTO_BANDS], compression[OTO_BANDS], loud_compression[OTO_BANDS];
+    float deepest_expansion_db;
+    float band_limit_db[OTO_BANDS];
+    float limit_margin_db; /* by which all bands together may pass the highest band limit */
+} oto_compressor_settings;
+
+/* `shapes` is [bands][2][bins]: what 1 dB in a band adds to the filter's log2 magnitude, and to its
+ * phase in turns, at the frequencies (bin + ½) / (2 bins) of the rate. */
+oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_settings *settings,
+                                 const float *shapes);
+
+/* Each band's smoothed input level. For the processing thread only. */
+const float *oto_compressor_levels(const oto_stage *compressor);
