@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["Config", "Engine", "OtoloopError", "load_config"]
 
 _HOMES = {"Config": "config", "load_config": "config", "Engine": "core.engine"}
-_PACKAGES = ("fitting", "live", "loopback", "metrics", "offline", "study")
+_PACKAGES = ("demo", "fitting", "live", "loopback", "metrics", "offline", "paths", "study")
 
 
 def __getattr__(name: str) -> Any:

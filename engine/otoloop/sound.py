@@ -1,8 +1,9 @@
 """Sound files in and out, and offline rate conversion."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from math import gcd
+from math import ceil, gcd
 
 import numpy as np
 import soundfile
@@ -15,6 +16,9 @@ Samples = NDArray[np.float32]
 
 MAX_SAMPLES = 1 << 30  # 4 GB in memory: three hours of stereo at 48 kHz
 RATES_HZ = range(1_000, 768_001)
+BLOCK_FRAMES = 1 << 18
+RESAMPLER_REACH = 10  # samples at the lower rate, to each side
+UNKNOWN_BYTES = 0x7F00_0000  # recorders that write to a pipe put a length above this in the header
 
 
 @contextmanager
@@ -27,10 +31,20 @@ def open_sound(path: PathLike) -> Iterator[soundfile.SoundFile]:
                 raise OtoloopError(f"{path} holds no sound.")
             if file.samplerate not in RATES_HZ:
                 raise OtoloopError(f"{path} has a rate of {file.samplerate} Hz: not audio.")
+            if _is_cut_off(file):
+                raise OtoloopError(f"{path} is cut off: it ends before its header says.")
             yield file
     except soundfile.LibsndfileError as error:
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
         raise OtoloopError(f"{path} is damaged, cut off or not a sound file ({cause}).") from None
+
+
+def _is_cut_off(file: soundfile.SoundFile) -> bool:
+    """libsndfile reads what is left of such a file, and mentions the loss only in its log."""
+    sizes = re.search(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)", file.extra_info)
+    if sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_BYTES:
+        return True
+    return bool(file.frames > 1 << 60 or "Junk after the last page" in file.extra_info)
 
 
 def read_sound(path: PathLike, rate_hz: int | None = None) -> tuple[Samples, int]:
@@ -39,13 +53,21 @@ def read_sound(path: PathLike, rate_hz: int | None = None) -> tuple[Samples, int
         own_rate_hz = int(file.samplerate)
         rate_hz = rate_hz or own_rate_hz
         if file.frames * file.channels * max(1, rate_hz / own_rate_hz) > MAX_SAMPLES:
-            raise OtoloopError(f"{path} is cut off, or over the limit of {MAX_SAMPLES:,} samples.")
-        samples = file.read(dtype="float32", always_2d=True)
-    if len(samples) == 0:
-        raise OtoloopError(f"{path} holds no sound.")
-    if not np.isfinite(samples).all():
-        raise OtoloopError(f"{path} holds samples that are NaN or infinite.")
+            raise OtoloopError(f"{path} is over the limit of {MAX_SAMPLES:,} samples.")
+        (samples,) = read_blocks(file, file.frames)
     return resample(samples, own_rate_hz, rate_hz), rate_hz
+
+
+def read_blocks(file: soundfile.SoundFile, frames: int = BLOCK_FRAMES) -> Iterator[Samples]:
+    """The checked samples[frame, channel] of a file from `open_sound`, a block at a time."""
+    done = 0
+    while done < file.frames and len(block := file.read(frames, "float32", always_2d=True)):
+        if not np.isfinite(block).all():
+            raise OtoloopError(f"{file.name} holds samples that are NaN or infinite.")
+        done += len(block)
+        yield block
+    if done < 0.98 * file.frames:  # the length of an MP3 can be an estimate
+        raise OtoloopError(f"{file.name} is cut off: it ends before its header says.")
 
 
 def write_sound(path: PathLike, samples: NDArray[np.floating], rate_hz: int) -> None:
@@ -73,3 +95,22 @@ def resample(samples: Samples, from_hz: int, to_hz: int) -> Samples:
     common = gcd(from_hz, to_hz)
     converted = resample_poly(samples, to_hz // common, from_hz // common, window=("kaiser", 8.0))
     return np.asarray(converted, dtype=np.float32)
+
+
+def resample_blocks(blocks: Iterable[Samples], from_hz: int, to_hz: int) -> Iterator[Samples]:
+    """What `resample` gives for the blocks joined together, without holding them all."""
+    if from_hz == to_hz:
+        yield from blocks
+        return
+    period = from_hz // gcd(from_hz, to_hz)
+    context = ceil(RESAMPLER_REACH * max(1, from_hz / to_hz) / period + 1) * period
+    held, given = None, 0  # `given` counts the frames of `held` that are only context
+    for block in blocks:
+        held = block if held is None else np.concatenate([held, block])
+        ready = (len(held) - context) // period * period
+        if ready > max(given, context):
+            converted = resample(held, from_hz, to_hz)
+            yield converted[given * to_hz // from_hz : ready * to_hz // from_hz]
+            held, given = held[ready - context :], context
+    if held is not None:
+        yield resample(held, from_hz, to_hz)[given * to_hz // from_hz :]

@@ -70,8 +70,9 @@ void oto_loop_trace(const oto_loop *loop, oto_engine *engine, const oto_path_mix
                     int estimate_taps) {
     for (ptrdiff_t frame = 0; frame < frames; frame++) {
         for (int ear = 0; ear < loop->ears; ear++, estimates += estimate_taps) {
-            oto_engine_status(engine, ear, statuses++);
-            oto_engine_estimate(engine, ear, estimates, skip, estimate_taps);
+            oto_engine_status(engine, ear, statuses);
+            const int taps = oto_min_int(statuses++->estimate_length - skip, estimate_taps);
+            oto_engine_estimate(engine, ear, estimates, skip, taps);
         }
         const ptrdiff_t hop = frame * frame_hops, first = hop * OTO_HOP * loop->ears;
         oto_loop_run(loop, engine, mixes + hop, sound + first, mic + first, cancelled + first,

@@ -23,8 +23,8 @@ void oto_loop_run(const oto_loop *loop, oto_engine *engine, const oto_path_mix *
                   const float *sound, float *mic, float *cancelled, float *receiver, int hops);
 
 /* The same for `frames` frames of `frame_hops` hops. Before each frame it notes the status, as
- * [frame][ear], and `estimate_taps` taps of the estimate from tap `skip` on, as [frame][ear][tap].
- */
+ * [frame][ear], and the estimate from tap `skip` on, as [frame][ear][estimate_taps]. What lies
+ * past the estimate's end is left as it was. */
 void oto_loop_trace(const oto_loop *loop, oto_engine *engine, const oto_path_mix *mixes,
                     const float *sound, float *mic, float *cancelled, float *receiver, int frames,
                     int frame_hops, oto_status *statuses, float *estimates, int skip,

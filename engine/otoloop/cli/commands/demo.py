@@ -1,0 +1,39 @@
+"""`otoloop demo`: hear and see what a feedback canceller does."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoloop.cli import options
+from otoloop.cli.output import print_json, print_table
+
+app = typer.Typer()
+
+
+@app.command("demo")
+def demo_command(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(
+        "otoloop-demo"
+    ),
+    as_json: options.Json = False,
+) -> None:
+    """Compare four cancellers on a modelled ear. Needs no sound card and no download."""
+    from otoloop.demo import SPEECH_CREDIT
+    from otoloop.demo.comparison import AIDS, OVER_DB, howl_ms, run_demo
+    from otoloop.loopback.figures import FIGURES
+
+    results, files = run_demo(out)
+    if as_json:
+        summaries = {name: result.summary for name, result in results.items()}
+        print_json({"aids": summaries, "files": files, "speech": SPEECH_CREDIT})
+        return
+    print(f"A modelled behind-the-ear aid, {OVER_DB} dB above the gain at which it starts to howl.")
+    print("A telephone comes to the ear halfway through.\n")
+    asg = FIGURES["asg_db"]
+    rows = [
+        [AIDS[name], asg.format(r.summary["asg_db"]), f"{howl_ms(r):.0f}", out / f"{name}.wav"]
+        for name, r in results.items()
+    ]
+    print_table(["", asg.label, "Howl (ms)", "Listen"], rows)
+    print(f"\nThe picture is {files[-1]}. Howls are turned down in the WAV files.\n{SPEECH_CREDIT}")

@@ -1,0 +1,122 @@
+"""`otoloop loopback`: the engine in a closed loop, with recorded paths and any sound."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoloop.cli import options
+from otoloop.cli.output import print_json, print_table, progress_bar
+
+app = typer.Typer()
+
+PATH_HELP = (
+    "A feedback path: a sound, NPY, MAT or text file, or 'free' or 'phone' for a modelled one."
+    " Repeat with FILE@10 to switch at 10 s, or FILE@10..12 to glide. FILE#NAME,2,48kHz chooses a"
+    " variable, a column and a rate."
+)
+LEVEL_HELP = (
+    "The sound's RMS level in dBFS, or 'keep'. With 'auto' it is lowered if the gain would drive it"
+    " into the limiter."
+)
+
+
+def _option(metavar: str, help_text: str, *names: str) -> object:
+    return typer.Option(*names, metavar=metavar, help=help_text)
+
+
+@app.command("loopback")
+def loopback_command(
+    sound: Annotated[
+        str, typer.Argument(metavar="SOUND", help="A sound file, or 'speech' or 'noise'.")
+    ],
+    paths: Annotated[list[str], _option("FILE[@TIME]", PATH_HELP, "--path")],
+    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    config: options.Config = "default",
+    settings: options.Settings = None,
+    over_db: Annotated[
+        float | None, _option("DB", "Set the gain this far above the first path's stable gain.")
+    ] = None,
+    level: Annotated[str, _option("DBFS", LEVEL_HELP)] = "auto",
+    seconds: Annotated[
+        float | None, _option("S", "Cut or repeat the sound to this length.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        _option("NAME=VALUE@S", "Change the running engine, as in gain_db=30@5.", "--change"),
+    ] = None,
+    round_trip: Annotated[
+        int | None, _option("SAMPLES", "From the output to the path. 2 ms by default.")
+    ] = None,
+    round_trip_error: Annotated[
+        int, _option("SAMPLES", "Tell the engine a round trip that is off by this much.")
+    ] = 0,
+    saturation_dbfs: Annotated[
+        float | None, _option("DBFS", "Let the receiver saturate softly at this peak level.")
+    ] = None,
+    noise_db: Annotated[
+        float | None, _option("DB", "Add microphone noise, at this level relative to the sound.")
+    ] = None,
+    seed: Annotated[int, _option("N", "Seed of the noise.")] = 0,
+    hasqi: Annotated[
+        bool | None, typer.Option(help="Score quality, in a few seconds. By default, if installed.")
+    ] = None,
+    excerpt_s: Annotated[
+        tuple[float, float] | None, _option("FROM TO", "What HASQI scores and the report plays.")
+    ] = None,
+    picture: Annotated[bool, typer.Option(help="Draw loopback.png.")] = True,
+    report: Annotated[bool, typer.Option("--report", help="Write report.html too.")] = False,
+    save_path: Annotated[
+        Path | None, _option("FILE.wav", "Save the path that the canceller has learned.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run the aid on a sound while feedback paths close the loop, and measure it."""
+    from otoloop import loopback
+    from otoloop.config import load_config
+    from otoloop.files import protect_inputs
+    from otoloop.loopback.schedule import path_files
+    from otoloop.metrics.hasqi import hasqi_available
+    from otoloop.settings import parse_assignments
+
+    protect_inputs(filter(None, [save_path]), [sound, config, *path_files(paths)])
+    with progress_bar("loopback") as progress:
+        result = loopback.run(
+            sound,
+            paths,
+            load_config(config, parse_assignments(settings)),
+            changes=changes or (),
+            out=out,
+            picture=picture,
+            progress=progress,
+            seconds=seconds,
+            level=level,
+            over_db=over_db,
+            round_trip=round_trip,
+            round_trip_error=round_trip_error,
+            saturation_dbfs=saturation_dbfs,
+            noise_db=noise_db,
+            seed=seed,
+            hasqi=hasqi_available() if hasqi is None else hasqi,
+            excerpt_s=excerpt_s,
+        )
+    if report:
+        from otoloop.loopback.report import write_report
+
+        write_report(result, out / "report.html")
+        result.files.append(out / "report.html")
+    if save_path:
+        result.engine.save_path(save_path)  # type: ignore[attr-defined, unused-ignore]
+        result.files.append(save_path)
+    described = result.describe()
+    if as_json:
+        print_json(described | {"files": result.files})
+        return
+    print(result.headline, *result.notes, "", sep="\n")
+    print_table(*result.table())
+    names = [file.name for file in result.files if file.parent == out]
+    print(f"\nIn {out}: {', '.join(names)}")
+    if save_path:
+        print(f"The learned path is in {save_path}")
+    if described["howl_ms"] or described["start_howl_ms"]:
+        print("receiver.wav holds a howl. Turn the volume down before you play it.")

@@ -1,0 +1,150 @@
+"""Drives the kernel's closed loop, and measures each frame beside an aid with no feedback."""
+
+from collections import deque
+from collections.abc import Sequence
+from math import ceil
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otoloop.config import Config
+from otoloop.core.engine import Engine
+from otoloop.core.kernel import HOP, Pointer, ffi, lib, vector_target
+from otoloop.errors import OtoloopError
+from otoloop.loopback.scene import ROUND_TRIP_MS, Scene
+from otoloop.loopback.schedule import Change, PathSchedule
+from otoloop.metrics.feedback import Values, energy_db, levels_db, peak_db
+from otoloop.sound import Samples
+from otoloop.units import SILENCE, from_db, to_db
+
+FRAME_MS = 10
+FRAMES_A_BLOCK = 256
+MOST_LEAD = 32  # taps by which a canceller may start ahead of the round trip
+
+
+class Loop:
+    def __init__(
+        self,
+        config: Config,
+        scene: Scene,
+        paths: PathSchedule,
+        changes: Sequence[Change],
+        cancellers: Sequence[Pointer] | None,
+    ) -> None:
+        self.frame = max(1, round(config.samples(FRAME_MS) / HOP)) * HOP
+        self.round_trip = scene.round_trip or config.samples(ROUND_TRIP_MS)
+        told = self.round_trip + scene.round_trip_error
+        self.engine = Engine(config, told, cancellers=cancellers)
+        unguarded = config.updated({"guard.enabled": False})
+        self._ideal = Engine(unguarded, told, cancellers=[ffi.NULL] * config.ears)
+        self._paths, self._changes = paths, deque(changes)
+
+        moves = any(change.name == "round_trip" for change in changes)
+        self._skip = 0 if moves else max(0, min(told, self.round_trip) - MOST_LEAD)
+        self._true = np.pad(paths.taps, [(0, 0), (0, 0), (self.round_trip - self._skip, 0)])
+        longest = self.engine.max_round_trip + lib.OTO_MAX_FILTER - self._skip
+        width = max(longest, self._true.shape[2])
+        self._estimates = np.zeros((FRAMES_A_BLOCK, config.ears, width), np.float32)
+
+        self._reversed = _floats(np.ascontiguousarray(paths.taps[..., ::-1]))
+        saturation = 0 if scene.saturation_dbfs is None else from_db(scene.saturation_dbfs)
+        self._loop = ffi.new(
+            "oto_loop *",
+            {
+                "vector": vector_target(config.vector),
+                "ears": config.ears,
+                "round_trip": self.round_trip,
+                "taps": paths.taps.shape[2],
+                "paths": self._reversed,
+                "saturation": saturation,
+            },
+        )
+        self._emitted = ffi.new("float[]", config.ears * lib.oto_loop_memory(self._loop))
+        self._loop.emitted = self._emitted
+
+    def advance(self, sound: Samples) -> tuple[dict[str, Samples], dict[str, Values]]:
+        """Run sound[sample, ear], of up to FRAMES_A_BLOCK frames; return signals and curves."""
+        length, frames, hops = len(sound), ceil(len(sound) / self.frame), self.frame // HOP
+        if length % self.frame:
+            sound = np.pad(sound, [(0, -length % self.frame), (0, 0)])
+        starts = self.engine.sample + HOP * np.arange(frames * hops)
+        mixes = self._paths.mixes(starts / self.engine.config.rate_hz)
+        self._send_changes(before=self.engine.sample + len(sound))
+        signals = {name: np.empty_like(sound) for name in ("microphone", "cancelled", "receiver")}
+        statuses = np.empty((frames, sound.shape[1]), _STATUS)
+        lib.oto_loop_trace(
+            self._loop,
+            self.engine.kernel,
+            ffi.from_buffer("oto_path_mix[]", mixes),
+            *map(_floats, [sound, *signals.values()]),
+            frames,
+            hops,
+            ffi.from_buffer("oto_status[]", statuses),
+            _floats(self._estimates),
+            self._skip,
+            self._estimates.shape[2],
+        )
+        signals["ideal"] = self._ideal.process(sound)
+        curves = self._path_curves(mixes[::hops], int(statuses["estimate_length"].max()))
+        curves |= self._gain_curves(statuses, curves["max_stable_gain_db"])
+        curves["receiver_dbfs"] = levels_db(signals["receiver"], self.frame)
+        curves["ideal_dbfs"] = levels_db(signals["ideal"], self.frame)
+        return {name: signal[:length] for name, signal in signals.items()}, curves
+
+    def _stage_gain_db(self) -> Values:
+        """For each ear, the most that a fitting adds to the flat gain."""
+        stages = list(self.engine.kernel_settings.stages)[: self.engine.config.ears]
+        return np.asarray(to_db([stage.peak_gain if stage else 1 for stage in stages]), np.float32)
+
+    def _send_changes(self, before: int) -> None:
+        rate_hz = self.engine.config.rate_hz
+        while self._changes and (sample := round(self._changes[0].at_s * rate_hz)) < before:
+            name, value, _, ear = self._changes.popleft()
+            try:
+                self.engine.change(name, value, ear=ear, sample=sample)
+            except TypeError:
+                raise OtoloopError(f"{name} cannot be '{value}'.") from None
+            if name not in ("canceller", "freeze"):
+                self._ideal.change(name, value, ear=ear, sample=sample)
+
+    def _path_curves(self, mixes: NDArray[np.void], estimate_length: int) -> dict[str, Values]:
+        is_new = np.r_[True, mixes[1:] != mixes[:-1]]
+        new, which = mixes[is_new], np.cumsum(is_new) - 1
+        start, end = self._true[new["from"]], self._true[new["to"]]
+        paths = start + new["blend"][:, None, None] * (end - start)
+        taps = paths.shape[2]
+        residuals = self._estimates[: len(mixes), :, : max(taps, estimate_length - self._skip)]
+        residuals[..., :taps] -= paths[which]
+        path_db, residual_db = peak_db(paths)[which], peak_db(residuals)
+        misalignment_db = energy_db(residuals) - energy_db(paths)[which]
+        residuals[...] = 0  # the kernel writes only as far as each estimate reaches
+        path_db[path_db <= to_db(10 * SILENCE)] = np.nan
+        residual_db[residual_db <= to_db(10 * SILENCE)] = -120
+        return {
+            "misalignment_db": np.where(np.isnan(path_db), np.nan, misalignment_db),
+            "asg_db": path_db - residual_db,
+            "max_stable_gain_db": -residual_db,
+        }
+
+    def _gain_curves(self, statuses: NDArray[np.void], stable_db: Values) -> dict[str, Values]:
+        gain_db = to_db(statuses["gain"]) + self._stage_gain_db()
+        believed = statuses["margin"]
+        return {
+            "gain_db": gain_db,
+            "margin_db": np.where(statuses["gain"] > 0, stable_db - gain_db, np.nan),
+            "believed_margin_db": np.where(believed > 0, to_db(believed), np.nan),
+            **{f"{name}_db": to_db(statuses[name]) for name in ("guard", "caution", "limiter")},
+        }
+
+
+def _floats(array: Samples) -> Pointer:
+    return ffi.from_buffer("float[]", array)
+
+
+def _record_type(struct: str) -> np.dtype[Any]:
+    fields = ffi.typeof(struct).fields
+    return np.dtype([(name, np.dtype(field.type.cname[0])) for name, field in fields], align=True)
+
+
+_STATUS = _record_type("oto_status")  # its floats and ints are NumPy's types "f" and "i"

@@ -1,0 +1,96 @@
+"""The picture of a run: what was played, how stable the loop was, and what was learned."""
+
+from collections.abc import Callable
+from math import ceil
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from otoloop.loopback.result import EAR_NAMES, Result
+from otoloop.metrics.feedback import Values, mean_level_db
+from otoloop.pictures import literal, new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_POINTS = 2000
+MOST_LABELS = 6
+LEGEND: dict[str, Any] = {
+    "loc": "lower left",
+    "bbox_to_anchor": (0, 1),
+    "ncols": 4,
+    "frameon": False,
+    "fontsize": "small",
+    "borderaxespad": 0,
+}
+
+
+def draw_run(result: Result) -> "Figure":
+    ears = result.config.ears
+    figure = new_figure(9 if ears == 1 else 16, 7)
+    panels = figure.subplots(3, ears, sharex=True, squeeze=False, height_ratios=[3, 3, 2])
+    for ear, column in enumerate(panels.T):
+        curves = {name: curve[:, ear] for name, curve in result.frames.items()}
+        _draw_ear(list(column), curves, result.times_s.astype(np.float32))
+        _mark_paths(list(column), result)
+        column[-1].set_xlabel(f"Time (s), {EAR_NAMES[ear]} ear" if ears == 2 else "Time (s)")
+        column[-1].set_xlim(0, result.source.seconds)
+    aid = "a fitting" if result.config.fitting else f"gain {result.config.forward.gain_db:.3g} dB"
+    name = PurePath(result.source.name).name
+    figure.suptitle(literal(f"{name}: canceller {result.canceller}, {aid}"))
+    return figure
+
+
+def thinned(curve: Values, keep: Callable[..., Any] = np.fmax.reduceat) -> Values:
+    """Few enough points to draw, each the highest of its stretch so that no howl is lost."""
+    return np.asarray(keep(curve, np.arange(0, len(curve), ceil(len(curve) / MOST_POINTS))))
+
+
+def _draw_ear(panels: list["Axes"], curves: dict[str, Values], times_s: Values) -> None:
+    levels, gains, misalignment = panels
+    lowest = np.fmin.reduceat
+    time = thinned(times_s, lowest)
+
+    def shade(axes: "Axes", flags: Values, colour: str, label: str) -> None:
+        if flags.any():
+            area: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "color": colour,
+                "alpha": 0.2,
+            }
+            axes.fill_between(time, 0, thinned(flags), step="mid", lw=0, label=label, **area)
+
+    levels.plot(time, thinned(curves["ideal_dbfs"]), "0.7", lw=2.5, label="with no feedback")
+    levels.plot(time, thinned(curves["receiver_dbfs"]), "C0", lw=0.8, label="played")
+    shade(levels, curves["howling"], "C3", "howl")
+    levels.set(ylabel="Receiver level (dBFS)", ylim=(mean_level_db(curves["ideal_dbfs"]) - 45, 3))
+
+    stable_db, gain_db = curves["max_stable_gain_db"], curves["gain_db"]
+    alone_db, believed_db = stable_db - curves["asg_db"], gain_db + curves["believed_margin_db"]
+    gains.plot(time, thinned(stable_db, lowest), "C0", label="stable gain")
+    if np.isfinite(believed_db).any():
+        gains.plot(time, thinned(believed_db, lowest), "C1", lw=0.8, label="as believed")
+    gains.plot(time, thinned(alone_db, lowest), "0.5", ls="--", label="with no canceller")
+    gains.plot(time, thinned(gain_db, lowest), "k", lw=1, label="gain in force")
+    bottom_db = np.nanmin([gain_db.max(), stable_db.min(), np.fmin.reduce(alone_db)]) - 10
+    gains.set(ylabel="Gain (dB)", ylim=(bottom_db, max(gain_db.max(), stable_db.max()) + 6))
+
+    misalignment.plot(time, thinned(curves["misalignment_db"]), "C0")
+    misalignment.set_ylabel("Misalignment (dB)")
+    for axes in (levels, gains):
+        axes.legend(**LEGEND)
+    for axes in panels:
+        axes.grid(alpha=0.25)
+
+
+def _mark_paths(panels: list["Axes"], result: Result) -> None:
+    paths, bottom = result.paths, panels[-1]
+    if len(paths.names) > MOST_LABELS:
+        return
+    for name, start_s, glide_s in zip(paths.names, paths.starts_s, paths.glides_s, strict=True):
+        label = literal(f" {PurePath(name).name}")
+        bottom.text(start_s, 1, label, transform=bottom.get_xaxis_transform(), va="bottom", size=9)
+        for axes in panels if start_s else ():
+            axes.axvspan(start_s, start_s + glide_s, fc="0.93", ec="0.5", ls=":", zorder=0)

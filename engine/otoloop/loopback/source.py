@@ -1,0 +1,158 @@
+"""The sound that reaches the microphone: at the engine's rate, at a sensible level, in blocks."""
+
+import os
+from collections.abc import Iterable, Iterator
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from otoloop.config import Config
+from otoloop.demo import SPEECH_FILE
+from otoloop.errors import OtoloopError
+from otoloop.files import PathLike
+from otoloop.loopback.scene import LONGEST_S, Scene
+from otoloop.sound import Samples, open_sound, read_blocks, resample_blocks
+from otoloop.units import from_db, power_to_db, to_db
+
+BUILT_IN = ("speech", "noise")
+NOISE_S = 20
+HELD_SAMPLES = 1 << 22  # a sound up to this size is read once; a longer one twice
+HEADROOM_DB = 25  # from the RMS level of a lowered sound, as played, to the limiter's ceiling
+LEAST_HEADROOM_DB = 15  # with less, a howl could not be told from the sound
+TALKING_DB_SPL, SHOUTING_DB_SPL = 65, 81
+
+
+class Source:
+    def __init__(self, sound: PathLike | ArrayLike, config: Config, scene: Scene) -> None:
+        self._config, self._scene = config, scene
+        self._held: Samples | None = None
+        self.notes: list[str] = []
+        self.name = os.fspath(sound) if isinstance(sound, str | os.PathLike) else "The array"
+        self.file = SPEECH_FILE if self.name == "speech" else Path(self.name)
+        if not isinstance(sound, str | os.PathLike):
+            self._held = self._for_ears(_checked_array(sound))
+        elif self.name == "noise":
+            seconds = min(scene.seconds or NOISE_S, 60)
+            self._held = speech_shaped_noise(seconds, config.rate_hz, scene.seed)[:, None]
+        self._wanted = round(scene.seconds * config.rate_hz) if scene.seconds else None
+        self._own_length, self.level_dbfs, self._peak_dbfs = self._survey()
+        self.length = self._wanted or self._own_length
+        self.seconds = self.length / config.rate_hz
+        self.scaled_db = 0.0
+
+    def set_level(self, gain_db: float) -> None:
+        """Apply the scene's `level`, for an aid whose flat gain reaches `gain_db`."""
+        level = self._scene.level
+        if not isinstance(level, str):
+            self.scaled_db = level - self.level_dbfs
+        elif level == "auto":
+            self.scaled_db, why = (
+                self._for_fitting() if self._config.fitting else self._for(gain_db)
+            )
+            if self.scaled_db:
+                self.notes.append(
+                    f"The sound was lowered by {-self.scaled_db:.1f} dB, to"
+                    f" {self.level_dbfs + self.scaled_db:.1f} dBFS, {why}."
+                    " Level 'keep' leaves it as it is."
+                )
+        self.level_dbfs += self.scaled_db
+        if self._config.fitting:
+            level_db_spl = self.level_dbfs + self._config.calibration.mic_db_spl
+            self.notes.append(f"The fitting hears the sound at {level_db_spl:.0f} dB SPL.")
+
+    def _for(self, gain_db: float) -> tuple[float, str]:
+        room_db = self._config.limiter.ceiling_dbfs - gain_db
+        rms_room_db, peak_room_db = room_db - self.level_dbfs, room_db - self._peak_dbfs
+        if rms_room_db >= LEAST_HEADROOM_DB and peak_room_db >= 0:
+            return 0, ""
+        why = f"so that {gain_db:.3g} dB of gain stays clear of the limiter"
+        return min(rms_room_db - HEADROOM_DB, peak_room_db - 1), why
+
+    def _for_fitting(self) -> tuple[float, str]:
+        level_db_spl = self.level_dbfs + self._config.calibration.mic_db_spl
+        if level_db_spl < SHOUTING_DB_SPL:
+            return 0, ""
+        return TALKING_DB_SPL - level_db_spl, f"because it stood for {level_db_spl:.0f} dB SPL"
+
+    def blocks(self, size: int) -> Iterator[Samples]:
+        """The whole run as [sample, ear], in blocks of `size` and a shorter last one."""
+        scale = np.float32(from_db(self.scaled_db))
+        random = np.random.default_rng([self._scene.seed, 1])
+        passes = (b for _ in range(ceil(self.length / self._own_length)) for b in self._once())
+        for block in _recut(passes, size, self.length):
+            block = np.broadcast_to(block, (len(block), self._config.ears)) * scale
+            if self._scene.noise_db is not None:
+                noise_rms = np.float32(from_db(self.level_dbfs + self._scene.noise_db))
+                block += noise_rms * random.standard_normal(block.shape, np.float32)
+            yield block
+
+    def _once(self) -> Iterator[Samples]:
+        if self._held is not None:
+            yield self._held
+            return
+        with open_sound(self.file) as file:
+            if file.frames > LONGEST_S * file.samplerate:
+                raise OtoloopError(f"{self.name} lasts over {LONGEST_S // 3600} hours.")
+            blocks = map(self._for_ears, read_blocks(file))
+            yield from resample_blocks(blocks, file.samplerate, self._config.rate_hz)
+
+    def _survey(self) -> tuple[int, float, float]:
+        """The length, RMS level and peak level of the part that is used."""
+        length, energy, peak = 0, 0.0, 0.0
+        kept: list[Samples] = []
+        for block in _recut(self._once(), 1 << 16, self._wanted):
+            length += len(block)
+            peak = max(peak, float(block.max()), -float(block.min()))
+            if peak > 1e10:
+                raise OtoloopError(f"{self.name} holds samples far beyond full scale.")
+            energy += float(np.einsum("se,se->", block, block)) / block.shape[1]
+            kept = [*kept, block] if length <= HELD_SAMPLES else []
+        if kept and self._held is None:
+            self._held = np.concatenate(kept)
+        return length, float(power_to_db(energy / length)), float(to_db(peak))
+
+    def _for_ears(self, samples: Samples) -> Samples:
+        channels = samples.shape[1]
+        if channels in (1, self._config.ears):
+            return samples
+        note = f"The sound's {channels} channels were mixed to one."
+        self.notes += [note] * (note not in self.notes)
+        return samples @ np.full((channels, 1), 1 / channels, np.float32)
+
+
+def speech_shaped_noise(seconds: float, rate_hz: int, seed: int) -> Samples:
+    """Level from 100 to 500 Hz and falling 9 dB an octave above, as speech does; −20 dBFS."""
+    length = round(seconds * rate_hz)
+    hz = np.fft.rfftfreq(length, 1 / rate_hz)
+    shape = np.minimum(hz / 100, 1) ** 2 * np.maximum(hz / 500, 1) ** -1.5
+    white = np.random.default_rng([seed, 0]).standard_normal(length)
+    noise = np.fft.irfft(np.fft.rfft(white) * shape, length)
+    return np.asarray(0.1 * noise / noise.std(), np.float32)
+
+
+def _checked_array(sound: ArrayLike) -> Samples:
+    samples = np.asarray(sound)
+    if samples.dtype.kind != "f" or samples.ndim not in (1, 2) or not samples.size:
+        raise OtoloopError("A sound is a file, or floats as [sample] or [sample, channel].")
+    if samples.ndim == 2 and samples.shape[1] > len(samples):
+        raise OtoloopError(
+            f"The sound's shape is {samples.shape}; samples go along the first axis."
+        )
+    if not np.isfinite(samples).all():
+        raise OtoloopError("The sound holds samples that are NaN or infinite.")
+    return samples.astype(np.float32, copy=False).reshape(len(samples), -1)
+
+
+def _recut(blocks: Iterable[Samples], size: int, limit: int | None) -> Iterator[Samples]:
+    rest, left = None, limit
+    for block in blocks:
+        rest = block[:left] if rest is None else np.concatenate([rest, block[:left]])
+        while len(rest) >= size:
+            yield rest[:size]
+            rest = rest[size:]
+        if left is not None and (left := left - len(block)) <= 0:
+            break
+    if rest is not None and len(rest):
+        yield rest

@@ -1,0 +1,192 @@
+import csv
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from otoloop import Engine, OtoloopError, demo, load_config, loopback
+from otoloop.loopback import Change, PathChange
+from otoloop.paths import modelled_path
+from otoloop.units import from_db, to_db
+
+FREE, PHONE = modelled_path("free"), modelled_path("phone")
+SPEECH = demo.speech()
+QUIET = SPEECH[:32_000] / 20
+SLMS = load_config("slms", {"forward.gain_db": 26})
+
+
+def feedback(receiver, path, round_trip=32):
+    return lfilter(np.r_[np.zeros(round_trip), path], 1, receiver)
+
+
+@given(st.integers(1, 300), st.integers(1, 3000), st.integers(1, 150))
+def test_the_loop_is_the_engine_and_a_convolution(round_trip, length, taps):
+    path = 0.01 * np.random.default_rng(taps).standard_normal(taps)
+    sound = SPEECH[8000 : 8000 + length]
+    result = loopback.run(sound, path, "slms", round_trip=round_trip, level="keep")
+    wanted = sound + feedback(result.receiver, path, round_trip)
+    assert result.microphone == pytest.approx(wanted, abs=1e-6)
+    replayed = Engine(result.config, round_trip).process(result.microphone)
+    assert np.array_equal(replayed, result.receiver)
+
+
+def test_paths_switch_and_glide_across_blocks():
+    sound = SPEECH[:64_000] / 20
+    result = loopback.run(sound, [FREE, PathChange(PHONE, 1), "free@2..75%"], SLMS)
+    phone = np.interp(np.arange(64_000) // 16, [999, 1000, 2000, 3000], [0, 1, 1, 0])
+    wanted = (
+        sound + feedback(result.receiver, FREE) + phone * feedback(result.receiver, PHONE - FREE)
+    )
+    assert result.microphone == pytest.approx(wanted, abs=1e-6)
+
+
+def test_the_receiver_saturates():
+    result = loopback.run(QUIET, FREE, SLMS, saturation_dbfs=-20)
+    wanted = QUIET + feedback(0.1 * np.tanh(result.receiver / 0.1), FREE)
+    assert result.microphone == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize(("preset", "error"), [("slms", 0), ("default", 0), ("default", 8)])
+def test_curves_follow_the_papers_equations(preset, error):
+    result = loopback.run(QUIET, FREE, preset, over_db=8, round_trip=100, round_trip_error=error)
+    engine = Engine(result.config, 100 + error)
+    engine.process(result.microphone[:24_000])
+    true = np.fft.fft(np.r_[np.zeros(100), FREE], 16_384)
+    residual = np.abs(true - np.fft.fft(engine.feedback_estimate(), 16_384))
+    at = {name: curve[150] for name, curve in result.curves.items()}
+    assert at["asg_db"] == pytest.approx(to_db(np.abs(true).max() / residual.max()), abs=0.1)
+    misalignment_db = to_db(np.linalg.norm(residual) / np.linalg.norm(true))
+    assert at["misalignment_db"] == pytest.approx(misalignment_db, abs=0.01)
+    status = engine.status()
+    assert at["margin_db"] == pytest.approx(-to_db(residual.max()) - status.gain_db, abs=0.1)
+    believed = np.nan if status.margin_db is None else status.margin_db
+    assert at["believed_margin_db"] == pytest.approx(believed, abs=0.01, nan_ok=True)
+    assert result.summary["asg_db"] == pytest.approx(result.curves["asg_db"][100:].mean())
+
+
+def test_howl_begins_at_the_stable_gain_and_the_guard_is_reported():
+    under, over = (loopback.run(QUIET, FREE, "off", over_db=db).summary for db in (-6, 6))
+    assert under["howl_ms"] == under["unstable_ms"] == under["asg_db"] == 0
+    assert under["margin_db"] == pytest.approx(6, abs=0.01)
+    assert over["howl_ms"] == 1000 and over["limiter_ms"] > 1000 and over["held_ms"] == 0
+    guarded = loopback.run(QUIET, FREE, load_config("off", {"guard.enabled": True}), over_db=6)
+    assert guarded.summary["howl_ms"] < 500 < guarded.summary["guard_ms"]
+
+
+def test_a_fitting_is_judged_against_itself():
+    fitted = load_config("off", {"fitting.left": {"gain_db": [30], "ratio": [3]}})
+    result = loopback.run(SPEECH, np.zeros(8), fitted)
+    assert result.summary["howl_ms"] == result.summary["gain_error_db"] == 0
+    assert result.summary["asg_db"] is None
+    assert to_db(result.microphone.std()) + 115 == pytest.approx(65, abs=0.1)
+
+
+def test_level():
+    lowered = loopback.run(SPEECH, np.zeros(1), SLMS)
+    assert to_db(lowered.microphone.std()) == pytest.approx(-52, abs=0.1)
+    assert lowered.summary["limiter_ms"] == 0 and "lowered by 26.0 dB" in lowered.notes[0]
+    assert np.array_equal(loopback.run(QUIET, np.zeros(1), SLMS).microphone, QUIET)
+    noisy = loopback.run(QUIET, np.zeros(1), SLMS, level=-70, noise_db=0)
+    assert to_db(noisy.microphone.std()) == pytest.approx(-67, abs=0.1)
+
+
+def test_changes_reach_the_engine_and_the_ideal_aid():
+    changes = ["gain_db=30@2.7", Change("freeze", True, 2), "mute=on@3.5", "canceller=nlms@3.8"]
+    result = loopback.run(SPEECH, FREE, SLMS, changes=changes, seconds=4)
+    assert result.curves["gain_db"][[260, 300]] == pytest.approx([26, 30])
+    assert np.ptp(result.curves["misalignment_db"][201:350]) == 0
+    assert not result.receiver[57_000:].any() and result.curves["ideal_dbfs"][-1] < -200
+    assert [event.sample for event in result.engine.take_events()][:2] == [32_000, 43_200]
+
+
+def test_two_ears_are_two_separate_loops():
+    both = loopback.run(QUIET, "free+phone", SLMS.updated({"ears": 2}))
+    for ear, path in enumerate([FREE, PHONE]):
+        alone = loopback.run(QUIET, path, SLMS)
+        assert np.array_equal(both.receiver[:, ear], alone.receiver)
+        assert both.ears[ear] == pytest.approx(alone.summary, abs=1e-4)
+    assert both.summary["asg_db"] == min(ear["asg_db"] for ear in both.ears)
+
+
+def test_another_rate():
+    config = load_config("slms", {"rate_hz": 32_000, "canceller.taps": 200})
+    result = loopback.run("speech", "free", config, over_db=3, seconds=3)
+    assert len(result.receiver) == 96_000 and result.scene.round_trip == 64
+    assert result.summary["asg_db"] > 3
+
+
+def test_memory_does_not_hold_the_signals(tmp_path):
+    def peak_bytes(seconds):
+        tracemalloc.start()
+        loopback.run(QUIET, FREE, "off", seconds=seconds, out=tmp_path, picture=False)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak_bytes(105) - peak_bytes(45) < 60 * 16_000  # a quarter of one signal
+
+
+def test_the_command_writes_what_repeats_the_run(cli, tmp_path):
+    soundfile.write(tmp_path / "é b.wav", np.c_[QUIET, QUIET], 16_000, "FLOAT")
+    np.save(tmp_path / "phone@home.npy", PHONE)
+    scene = [tmp_path / "é b.wav", "--path", "free", "--path", tmp_path / "phone@home.npy@1"]
+    scene += ["--no-hasqi", "--json"]
+    report = cli(
+        "loopback", *scene, "--config", "slms", "--over-db", 10, "--out", tmp_path / "a"
+    ).json
+    assert "mixed to one" in report["notes"][0] and "states no rate" in report["notes"][1]
+    assert json.loads((tmp_path / "a/summary.json").read_text())["asg_db"] == report["asg_db"]
+    assert (tmp_path / "a/loopback.png").stat().st_size > 10_000
+    rows = list(csv.DictReader((tmp_path / "a/metrics.csv").read_text().splitlines()))
+    assert len(rows) == 200 and rows[150]["time_s"] == "1.500"
+    assert float(rows[150]["gain_db"]) == pytest.approx(26)
+    cli("loopback", *scene, "--config", tmp_path / "a/config.yaml", "--out", tmp_path / "b")
+    first, again = (soundfile.read(tmp_path / name / "receiver.wav")[0] for name in "ab")
+    assert len(first) == len(QUIET) and np.array_equal(first, again)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--path", "phone"], "Two paths start at 0"),
+        (["--path", "phone@60"], "comes at 60 s"),
+        (["--path", "phone@3..2"], "ends before it starts"),
+        (["--path", "phone.wav@soon"], "needs a time"),
+        (["--path", "phone@1..3", "--path", "free@2"], "before the last glide ends"),
+        (["--path", "free+phone@1"], "Set ears=2"),
+        (["--change", "gain_db=30"], "NAME=VALUE@SECONDS"),
+        (["--change", "gain=30@5"], "Did you mean 'gain_db'"),
+        (["--change", "mute=maybe@1"], "true or false"),
+        (["--change", "cap_db=loud@1"], "cap_db cannot be"),
+        (["--level", "loud"], "level cannot be"),
+        (["--seconds", "1e9"], "seconds cannot be"),
+        (["--round-trip", "0"], "round_trip cannot be"),
+        (["--excerpt-s", "20", "25"], "must lie within"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(cli, tmp_path, arguments, cause):
+    outcome = cli(
+        "loopback", "speech", "--path", "free", *arguments, "--no-hasqi", "--out", tmp_path
+    )
+    assert outcome.failed and cause in outcome.err and not list(tmp_path.iterdir())
+
+
+def test_an_input_is_never_overwritten(tmp_path):
+    soundfile.write(tmp_path / "microphone.wav", QUIET, 16_000)
+    with pytest.raises(OtoloopError, match="also an input"):
+        loopback.run(tmp_path / "microphone.wav", FREE, out=tmp_path)
+
+
+def test_the_demo(cli, tmp_path):
+    aids = cli("demo", "--out", tmp_path, "--json").json["aids"]
+    assert aids["off"]["howl_ms"] > 7000 and aids["default"]["asg_db"] > 15
+    for name in aids:
+        played = soundfile.read(tmp_path / f"{name}.wav")[0]
+        assert played.std() < from_db(-23) and np.abs(played).max() <= 0.5
+    assert np.array_equal(soundfile.read(tmp_path / "phone.wav", dtype="float32")[0], PHONE)
