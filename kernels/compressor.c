@@ -11,15 +11,32 @@
 enum { SLIDE = 256 }; /* samples between moves of the history back to its start */
 static const double GLIDE_RISE_DB_PER_S = 60, GLIDE_FALL_DB_PER_S = 500;
 static const double TRIM_RISE_DB_PER_S = 15, TRIM_FALL_DB_PER_S = 200, POWER_S = 0.008;
-static const float DEEPEST_TRIM_DB = -60;
+static const float DEEPEST_TRIM_DB = -60, BAND_SLACK_DB = 0.25f;
+/* The trim leaves the first moments of an overload to the bands, and forgets them at this pace. */
+static const float ONSET_S = 0.005f, FORGIVEN = 0.02f;
 /* So quick that an onset's overshoot leaves no dent to lengthen the attack. */
 static const double PEAK_HOLD_S = 0.0005, PEAK_RELEASE_DB_PER_S = 10000;
 
 static int taps(const oto_compressor *compressor) { return 2 * compressor->settings.bins; }
 
+/* A tone between two centres can get more gain than either band means it to. */
+static bool band_is_over(oto_compressor *compressor) {
+    bool over = false;
+    for (int band = 0; band < compressor->settings.bands; band++)
+        over |= compressor->output.energy[band] >
+                oto_from_db(2 * (compressor->limit_db[band] + BAND_SLACK_DB));
+    oto_clear(compressor->output.energy, OTO_BANDS);
+    return over;
+}
+
 static void update_trim(oto_compressor *compressor) {
-    bool over = compressor->overloaded || compressor->output_power > compressor->max_output_power;
-    float step = over ? -compressor->trim_fall_db : compressor->trim_rise_db;
+    const bool over = (compressor->output.energy[0] > 0 && band_is_over(compressor)) ||
+                      compressor->overloaded ||
+                      compressor->output_power > compressor->max_output_power;
+    const float spent_s = compressor->period_s * (over ? 1 : -FORGIVEN);
+    compressor->overload_s = oto_clamp(compressor->overload_s + spent_s, 0, 2 * ONSET_S);
+    const float step = over && compressor->overload_s > ONSET_S ? -compressor->trim_fall_db
+                                                                : compressor->trim_rise_db;
     compressor->trim_db = oto_clamp(compressor->trim_db + step, DEEPEST_TRIM_DB, 0);
     compressor->overloaded = false;
 }
@@ -32,7 +49,9 @@ static void end_hop(oto_compressor *compressor) {
     float power = oto_hop_dot(compressor->limited, compressor->limited) / OTO_HOP;
     compressor->output_power += compressor->power_weight * (power - compressor->output_power);
 
-    compressor->vector->measure_bands(compressor);
+    compressor->vector->measure_bands(compressor, &compressor->input, compressor->now);
+    if (compressor->output_power > compressor->watched_power)
+        compressor->vector->measure_bands(compressor, &compressor->output, compressor->limited);
     if (++compressor->hop == compressor->settings.period_hops) {
         compressor->hop = 0;
         update_trim(compressor);
@@ -85,8 +104,7 @@ static void retune(oto_stage *stage, const oto_stage *like) {
                                     sizeof next->settings.pole_real);
     adopt(compressor, &next->settings, next->shapes);
     if (!same_bands) { /* measure afresh, and rise from a gain that is safe at any frequency */
-        memset(compressor->detector_real, 0, sizeof compressor->detector_real);
-        memset(compressor->detector_imag, 0, sizeof compressor->detector_imag);
+        compressor->input = compressor->output = (oto_detectors){0};
         oto_copy(compressor->limit_db, next->limit_db, OTO_BANDS);
         compressor->gain_db[0] = INFINITY; /* no gain matches this, so the filter is made anew */
     }
@@ -119,6 +137,7 @@ oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_
     const double period_s = hop_s * settings->period_hops;
     *compressor = (oto_compressor){.stage = {.process = process, .retune = retune},
                                    .vector = vector,
+                                   .period_s = (float)period_s,
                                    .glide_rise_db = (float)(GLIDE_RISE_DB_PER_S * period_s),
                                    .glide_fall_db = (float)(GLIDE_FALL_DB_PER_S * period_s),
                                    .trim_rise_db = (float)(TRIM_RISE_DB_PER_S * period_s),
@@ -145,8 +164,4 @@ oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_
     oto_copy(compressor->limit_db, settings->band_limit_db, OTO_BANDS);
     vector->update_bands(compressor);
     return &compressor->stage;
-}
-
-const float *oto_compressor_levels(const oto_stage *compressor) {
-    return ((const oto_compressor *)compressor)->level_db;
 }

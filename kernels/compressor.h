@@ -3,6 +3,11 @@
 #include "include/compressor.h"
 #include "limiter.h"
 
+typedef struct oto_detectors {
+    float real[OTO_DETECTOR_POLES][OTO_BANDS], imag[OTO_DETECTOR_POLES][OTO_BANDS];
+    float energy[OTO_BANDS]; /* so far in this period */
+} oto_detectors;
+
 typedef struct oto_compressor {
     oto_stage stage;
     const oto_vector *vector;
@@ -10,9 +15,7 @@ typedef struct oto_compressor {
     oto_limiter limiter;
     int hop; /* within the period */
 
-    float detector_real[OTO_DETECTOR_POLES][OTO_BANDS];
-    float detector_imag[OTO_DETECTOR_POLES][OTO_BANDS];
-    float energy[OTO_BANDS];   /* so far in this period */
+    oto_detectors input, output;
     float level_db[OTO_BANDS]; /* follows at the attack and release times */
     float crest_db[OTO_BANDS]; /* the same, but rises at once */
     float glide_db[OTO_BANDS]; /* what is left of the last retuning's step */
@@ -23,6 +26,8 @@ typedef struct oto_compressor {
 
     float trim_db, trim_rise_db, trim_fall_db; /* keeps the sum of the bands under the maximum */
     float output_power, max_output_power, power_weight;
+    float watched_power; /* above this output, a band may be over a limit that is not the highest */
+    float overload_s, period_s;
     bool overloaded; /* in this period */
 
     float filtered[OTO_HOP], limited[OTO_HOP];

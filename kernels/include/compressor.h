@@ -34,6 +34,3 @@ typedef struct {
  * phase in turns, at the frequencies (bin + ½) / (2 bins) of the rate. */
 oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_settings *settings,
                                  const float *shapes);
-
-/* Each band's smoothed input level. For the processing thread only. */
-const float *oto_compressor_levels(const oto_stage *compressor);

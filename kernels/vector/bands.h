@@ -43,18 +43,18 @@ ROUTINE void filter_bands(oto_compressor *compressor) {
 }
 
 /* One band a lane. Being complex, a detector's output has a steady power for a steady tone. */
-ROUTINE void measure_bands(oto_compressor *compressor) {
+ROUTINE void measure_bands(const oto_compressor *compressor, oto_detectors *detectors,
+                           const float *hop) {
     const oto_compressor_settings *settings = &compressor->settings;
     for (int band = 0; band < settings->bands; band += LANES) {
         vec real[OTO_DETECTOR_POLES], imag[OTO_DETECTOR_POLES];
         for (int pole = 0; pole < OTO_DETECTOR_POLES; pole++) {
-            real[pole] = vec_load(compressor->detector_real[pole] + band);
-            imag[pole] = vec_load(compressor->detector_imag[pole] + band);
+            real[pole] = vec_load(detectors->real[pole] + band);
+            imag[pole] = vec_load(detectors->imag[pole] + band);
         }
-        vec energy = vec_load(compressor->energy + band);
+        vec energy = vec_load(detectors->energy + band);
         for (int i = 0; i < OTO_HOP; i++) {
-            vec x =
-                vec_mul(vec_splat(compressor->now[i]), vec_load(settings->detector_gain + band));
+            vec x = vec_mul(vec_splat(hop[i]), vec_load(settings->detector_gain + band));
             vec y = vec_splat(0);
             for (int pole = 0; pole < OTO_DETECTOR_POLES; pole++) {
                 vec along = vec_load(settings->pole_real[pole] + band);
@@ -68,10 +68,10 @@ ROUTINE void measure_bands(oto_compressor *compressor) {
             energy = vec_add(energy, vec_fma(x, x, vec_mul(y, y)));
         }
         for (int pole = 0; pole < OTO_DETECTOR_POLES; pole++) {
-            vec_store(compressor->detector_real[pole] + band, real[pole]);
-            vec_store(compressor->detector_imag[pole] + band, imag[pole]);
+            vec_store(detectors->real[pole] + band, real[pole]);
+            vec_store(detectors->imag[pole] + band, imag[pole]);
         }
-        vec_store(compressor->energy + band, energy);
+        vec_store(detectors->energy + band, energy);
     }
 }
 
@@ -123,7 +123,7 @@ ROUTINE float glide(const oto_compressor *compressor, float from_db, float to_db
 /* The limits, and the gain that the engine is told of, follow a retuning without a step. */
 ROUTINE void update_glides(oto_compressor *compressor) {
     const oto_compressor_settings *settings = &compressor->settings;
-    float excess_db = 0, limit_db = -INFINITY;
+    float excess_db = 0, limit_db = -INFINITY, lowest_db = INFINITY;
     compressor->gliding = false;
     for (int band = 0; band < settings->bands; band++) {
         float *glide_db = compressor->glide_db + band, *band_db = compressor->limit_db + band;
@@ -132,11 +132,14 @@ ROUTINE void update_glides(oto_compressor *compressor) {
         compressor->gliding |= *glide_db != 0 || *band_db != settings->band_limit_db[band];
         excess_db = oto_max(*glide_db, excess_db);
         limit_db = oto_max(*band_db, limit_db);
+        lowest_db = oto_min(*band_db, lowest_db);
     }
     const float log2_per_db = 0.166096405f;
     compressor->stage.peak_gain = fast_exp2((settings->peak_gain_db + excess_db) * log2_per_db);
     const float max_output = fast_exp2((limit_db + settings->limit_margin_db) * log2_per_db);
     compressor->max_output_power = max_output * max_output;
+    compressor->watched_power =
+        lowest_db < limit_db ? fast_exp2(2 * (lowest_db - 10) * log2_per_db) : INFINITY;
     compressor->limiter.ceiling = 1.4142f * max_output;
 }
 
@@ -148,13 +151,13 @@ ROUTINE void update_bands(oto_compressor *compressor) {
     float gain_db[OTO_BANDS];
     int moved = 0;
     for (int band = 0; band < OTO_BANDS; band++) {
-        float heard = 3.01029996f * fast_log2(compressor->energy[band] + 1e-30f);
+        float heard = 3.01029996f * fast_log2(compressor->input.energy[band] + 1e-30f);
         heard = oto_max(heard, settings->floor_db);
         float level = compressor->level_db[band], crest = compressor->crest_db[band];
         const float attack = settings->attack[band], release = settings->release[band];
         compressor->level_db[band] = level + (heard > level ? attack : release) * (heard - level);
         compressor->crest_db[band] = crest = oto_max(heard, crest + release * (heard - crest));
-        compressor->energy[band] = 0;
+        compressor->input.energy[band] = 0;
         float wanted = oto_compressor_gain_db(compressor, band) + compressor->glide_db[band];
         gain_db[band] = oto_min(wanted, compressor->limit_db[band] - crest) + compressor->trim_db;
         moved |= (band < settings->bands) &

@@ -16,6 +16,7 @@ typedef struct {
 } oto_matrix;
 
 struct oto_compressor;
+struct oto_detectors;
 
 /* Counts marked "hops" must be multiples of OTO_HOP. */
 struct oto_vector {
@@ -32,7 +33,8 @@ struct oto_vector {
     void (*proportion)(float *shares, const float *weights, const oto_lms_settings *settings);
     /* The compressor's work: for each call, at the end of a hop, and at the end of a period. */
     void (*filter_bands)(struct oto_compressor *compressor);
-    void (*measure_bands)(struct oto_compressor *compressor);
+    void (*measure_bands)(const struct oto_compressor *compressor, struct oto_detectors *detectors,
+                          const float *hop);
     void (*update_bands)(struct oto_compressor *compressor);
 };
 

@@ -12,10 +12,11 @@ Floats = NDArray[np.float64]
 
 FILTER_MS = 6
 OVERLAP = 0.65  # a detector is 3 dB down this far towards the next band's centre
-LIMIT_MARGIN_DB = 0.3  # by which a band aims under its maximum, to keep off the peak limiter
+LIMIT_MARGIN_DB = 1  # a band aims this far under its maximum, as it reads low towards its edges
 DEEPEST_EXPANSION_DB = 20
 ANSI_LOW_DB_SPL, ANSI_HIGH_DB_SPL = 55, 90
 ATTACK_WITHIN_DB, RELEASE_WITHIN_DB = 3, 4
+MOST_LEFT = 0.75  # of an ANSI step; with more left as the gain settles, its time means little
 
 
 def column(bands: Bands, key: str) -> Floats:
@@ -97,6 +98,22 @@ def static_gain_db(bands: Bands, level_db_spl: ArrayLike, *, limited: bool = Tru
     return np.minimum(gain, most) if limited else gain
 
 
+def ansi_steps_left(bands: Bands) -> tuple[Floats, Floats]:
+    """How much of the ANSI S3.22 step up, and down, a band's level has still to go when its gain
+    counts as settled. It is 1 if the gain never strays that far."""
+    levels = np.linspace(ANSI_LOW_DB_SPL, ANSI_HIGH_DB_SPL, 351)[:, None]
+
+    def left(gains_db: Floats, within_db: float) -> Floats:
+        """`gains_db` runs from the level at the end of the step back to that at its start."""
+        outside = np.abs(gains_db - gains_db[0]) > within_db
+        return np.where(outside.any(axis=0), outside.argmax(axis=0) / len(levels), 1)
+
+    return (
+        left(static_gain_db(bands, levels[::-1], limited=False), ATTACK_WITHIN_DB),
+        left(static_gain_db(bands, levels), RELEASE_WITHIN_DB),
+    )
+
+
 def smoothing(bands: Bands, rate_hz: int) -> tuple[Floats, Floats]:
     """The share of the way that a level rises, and falls, in one update.
 
@@ -105,18 +122,13 @@ def smoothing(bands: Bands, rate_hz: int) -> tuple[Floats, Floats]:
     """
     period_ms = 1000 * HOP * period_hops(rate_hz) / rate_hz
     ring_ms = 1000 / passbands_hz(bands, rate_hz)[1]
-    levels = np.linspace(ANSI_LOW_DB_SPL, ANSI_HIGH_DB_SPL, 351)[:, None]
 
-    def share(time_ms: Floats, lag_ms: Floats, gains_db: Floats, within_db: float) -> Floats:
-        """`gains_db` runs from the level at the end of the step back to that at its start."""
-        outside = np.abs(gains_db - gains_db[0]) > within_db
-        left = np.where(outside.any(axis=0), outside.argmax(axis=0) / len(levels), 1)
-        constants = -np.log(np.minimum(left, 0.9))  # a nearly linear band has no ANSI time
-        return 1 - np.exp(-period_ms * constants / np.maximum(time_ms - lag_ms, 1e-3))
+    def share(key: str, lag_ms: Floats, left: Floats) -> Floats:
+        constants = -np.log(np.where(left <= MOST_LEFT, left, 0.2))  # 0.2: as for a ratio of 2
+        return 1 - np.exp(-period_ms * constants / np.maximum(column(bands, key) - lag_ms, 1e-3))
 
-    rising = static_gain_db(bands, levels[::-1], limited=False)
-    falling = static_gain_db(bands, levels)
+    up, down = ansi_steps_left(bands)
     return (
-        share(column(bands, "attack_ms"), 0.25 * ring_ms + period_ms, rising, ATTACK_WITHIN_DB),
-        share(column(bands, "release_ms"), ring_ms + period_ms, falling, RELEASE_WITHIN_DB),
+        share("attack_ms", 0.33 * ring_ms + 0.5 * period_ms, up),
+        share("release_ms", ring_ms + period_ms, down),
     )

@@ -1,0 +1,87 @@
+"""What a heading, a row's name or a key says about the values that go with it."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from otoloop.tables import number
+
+SIDE_WORDS = {
+    **dict.fromkeys(("left", "l", "le", "lt", "as", "links", "gauche"), "left"),
+    **dict.fromkeys(("right", "r", "re", "rt", "ad", "rechts", "droite"), "right"),
+    **dict.fromkeys(("both", "binaural", "bilateral"), "both"),
+}
+KIND_WORDS = {
+    **dict.fromkeys(("air", "ac"), "air"),
+    **dict.fromkeys(("mpo", "max", "maximum", "ospl", "sspl"), "max_output"),
+    **dict.fromkeys(("bone", "bc", "ucl", "ldl", "ull", "mcl", "aided", "retest"), "other"),
+    **dict.fromkeys(("pta", "srt", "wrs", "mean", "average", "avg", "total", "ratio"), "other"),
+    **dict.fromkeys(("note", "notes", "comment", "comments", "date", "age", "masking"), "other"),
+}
+# Columns and keys whose values are themselves labels.
+ROLE_WORDS = {
+    "hz": {"frequency", "frequencies", "freq", "freqs", "hz", "khz", "f", "cf", "cfs", "frequenz"},
+    "label": {"ear", "side", "type", "conduction", "transducer"},
+    "listener": {"id", "listener", "name", "subject", "patient", "participant", "client", "seqn"},
+    "level": {"input"},
+}
+VALUE_WORDS = {"threshold", "thresholds", "hl", "db", "dbhl", "htl", "loss", "level", "gain"}
+HIGHEST_KHZ, HIGHEST_LEVEL_DB = 20, 120
+
+_NHANES = re.compile(r"auxu(500|\dk)([12]?)([lr])")
+_NUMBER = re.compile(r"(\d+(?:[.,' ]\d{3}(?!\d)|[.,]\d+)?|[.,]\d+)\s*(k(?:hz|\d)?(?![a-z])|hz)?")
+
+
+@dataclass(frozen=True)
+class Label:
+    listener: str | None = None
+    side: str | None = None
+    hz: float | None = None
+    level_db: float | None = None
+    kind: str | None = None
+    in_spl: bool | None = None
+
+    def __or__(self, other: "Label") -> "Label":
+        """Both together; `other` wins where they differ, but what is set aside stays so."""
+        given = {name: value for name, value in vars(other).items() if value is not None}
+        if self.kind == "other":
+            given.pop("kind", None)
+        return Label(**vars(self) | given)
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).lower())
+
+
+@lru_cache(maxsize=1024)
+def label(text: str) -> Label:
+    """Numbers up to 20 are kHz, and those up to 120 are input levels unless they say Hz."""
+    if nhanes := _NHANES.fullmatch(text.strip().lower()):
+        return label(f"{nhanes[1]} {nhanes[3]} {'retest' if nhanes[2] == '2' else ''}")
+    said = words(text)
+    # "dB re 20 µPa" and "as measured" name no ear, so a longer word for one comes first.
+    sides = [SIDE_WORDS[w] for w in sorted(said, key=len, reverse=True) if w in SIDE_WORDS]
+    kinds = sorted((KIND_WORDS[w] for w in said if w in KIND_WORDS), reverse=True)
+    found = Label(side=next(iter(sides), None), kind=next(iter(kinds), None))
+    found |= Label(in_spl="spl" in said or "dbspl" in said or None)
+    for digits, unit in _NUMBER.findall(text.lower()):
+        value = (number(digits) or 0) + (int(unit[1]) / 10 if unit[1:].isdigit() else 0)
+        if unit.startswith("k") or value <= HIGHEST_KHZ:
+            found |= Label(hz=round(1000 * value, 3))
+        elif unit or value > HIGHEST_LEVEL_DB:
+            found |= Label(hz=value)
+        elif found.kind != "max_output":  # the 90 of OSPL90
+            found |= Label(level_db=value)
+    return found
+
+
+def role(text: str) -> str | None:
+    """What a column or key of labels holds; None if it holds values, or nothing of use."""
+    if replace(label(text), in_spl=None) != Label():
+        return None
+    said = set(words(text))
+    return next((name for name, known in ROLE_WORDS.items() if said & known), None)
+
+
+def names_values(text: str) -> bool:
+    return label(text) != Label() or bool(VALUE_WORDS & set(words(text)))

@@ -1,0 +1,229 @@
+"""Measures a configuration in the test box, and judges it against what it should do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from otoloop.config import Config
+from otoloop.fitting import design
+from otoloop.fitting.design import Floats, between, column
+from otoloop.fitting.settings import FREQUENCIES_HZ, TARGET_LEVELS_DB_SPL, Bands
+from otoloop.fitting.testbox import Box
+
+GAIN_WITHIN_DB = 2
+TIME_WITHIN, TIME_WITHIN_MS = 0.1, 1
+MOST_DISTORTION_PERCENT = 3
+MOST_FILTER_DELAY_MS = 1.5
+HEADROOM_DB = 1.5  # that the output needs under the limit to be unlimited
+CURVES_HZ = (500, 1000, 2000, 4000)
+CURVE_LEVELS_DB_SPL = tuple(range(10, 105, 5))
+DISTORTION_TONES = ((500, 70), (800, 70), (1600, 65))  # Hz and dB SPL, from ANSI S3.22
+CREST_DB = 10 * np.log10(2)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    finding: str
+
+
+@dataclass(frozen=True)
+class EarResults:
+    """Arrays over frequency follow `frequencies_hz`; those over bands follow `bands_hz`."""
+
+    signal: str
+    frequencies_hz: Floats
+    bands_hz: Floats
+    target_db: Floats  # [50, 65 and 80 dB SPL, frequency]
+    gain_db: Floats
+    limited: Floats  # true where the output limit keeps the gain from its target
+    curves_db_spl: Floats  # [CURVES_HZ, CURVE_LEVELS_DB_SPL]
+    max_output_db_spl: Floats
+    ospl90_db_spl: Floats
+    saturated_db_spl: Floats  # the most for a tone of any level
+    loudest_db_spl: float
+    loudest_peak_db_spl: float
+    distortion_percent: Floats  # for DISTORTION_TONES
+    delay_ms: Floats
+    compressor_delay_ms: Floats
+    set_attack_ms: Floats  # NaN where compression does not decide it
+    attack_ms: Floats
+    set_release_ms: Floats
+    release_ms: Floats
+
+    @property
+    def checks(self) -> list[Check]:
+        return [
+            self._gain_check(),
+            self._output_check(),
+            self._time_check("attack", self.attack_ms, self.set_attack_ms),
+            self._time_check("release", self.release_ms, self.set_release_ms),
+            self._distortion_check(),
+            self._delay_check(),
+        ]
+
+    @property
+    def gain_error_db(self) -> Floats:
+        """[level, band]. The limit excuses too little gain, never too much."""
+        error = self.gain_db - self.target_db
+        error = np.where(self.limited, np.maximum(error, 0), error)
+        return error[:, np.isin(self.frequencies_hz, self.bands_hz)]
+
+    def _gain_check(self) -> Check:
+        error = self.gain_error_db
+        level, band = np.unravel_index(np.abs(error).argmax(), error.shape)
+        limited = int(self.limited[:, np.isin(self.frequencies_hz, self.bands_hz)].sum())
+        finding = (
+            f"at worst {error[level, band]:+.1f} dB from target, at {self.bands_hz[band]:g} Hz and"
+            f" {TARGET_LEVELS_DB_SPL[level]} dB SPL"
+        )
+        finding += f"; {limited} of {error.size} targets meet the output limit" if limited else ""
+        return Check("gain", bool(np.abs(error).max() <= GAIN_WITHIN_DB), finding)
+
+    def _output_check(self) -> Check:
+        most = self.max_output_db_spl.max()
+        over = max(
+            (self.saturated_db_spl - self.max_output_db_spl).max(),
+            self.loudest_db_spl - most,
+            self.loudest_peak_db_spl - CREST_DB - most,
+        )
+        loudest = max(self.loudest_db_spl, self.saturated_db_spl.max())
+        finding = f"at most {loudest:.1f} dB SPL, with peaks of {self.loudest_peak_db_spl:.1f}"
+        finding += (
+            f"; {over:.1f} dB over the limit" if over > 0.05 else f"; the limit is {most:.1f}"
+        )
+        return Check("maximum output", bool(over <= 0.05), finding)
+
+    def _time_check(self, name: str, measured: Floats, wanted: Floats) -> Check:
+        if np.isnan(wanted).all():
+            return Check(name, True, "none to measure: no band compresses enough below its limit")
+        excess = np.abs(measured - wanted) / np.maximum(TIME_WITHIN * wanted, TIME_WITHIN_MS)
+        band = np.nanargmax(excess)
+        finding = (
+            f"at worst {measured[band]:.1f} ms for {wanted[band]:g} set, at"
+            f" {self.bands_hz[band]:g} Hz"
+        )
+        return Check(name, bool(excess[band] <= 1), finding)
+
+    def _distortion_check(self) -> Check:
+        worst = self.distortion_percent.max()
+        return Check("distortion", bool(worst <= MOST_DISTORTION_PERCENT), f"at most {worst:.2f}%")
+
+    def _delay_check(self) -> Check:
+        inside = (self.frequencies_hz >= 1000) & (self.frequencies_hz <= 4000)
+        delay, own = self.delay_ms[inside], self.compressor_delay_ms[inside].max()
+        finding = (
+            f"{delay.min():.2f} to {delay.max():.2f} ms from 1 to 4 kHz, of which the compressor"
+            f" takes at most {own:.2f}"
+        )
+        return Check("delay", bool(own <= MOST_FILTER_DELAY_MS), finding)
+
+
+def verify(config: Config) -> dict[str, EarResults]:
+    """Each ear's results by side. Flat gain is measured as one ear called "flat"."""
+    if config.fitting is None:
+        return {"flat": _measure(config.updated({"ears": 1}), None)}
+    return {
+        side: _measure(_alone(config, side), bands) for side, bands in config.fitting.ears.items()
+    }
+
+
+def _alone(config: Config, side: str) -> Config:
+    return config.updated({"ears": 1, f"fitting.{'right' if side == 'left' else 'left'}": None})
+
+
+def _measure(config: Config, bands: Bands | None) -> EarResults:
+    box = Box(config)
+    top_hz = 0.45 * config.rate_hz
+    centres = np.array(bands.frequencies_hz if bands else FREQUENCIES_HZ, float)
+    centres = centres[centres <= top_hz]
+    hz = _with_points_between(centres)
+    signal = bands.targets.signal if bands and bands.targets else "tone"
+    levels = np.array(TARGET_LEVELS_DB_SPL, float)[:, None]
+    loud = [*range(95, max(int(config.calibration.mic_db_spl), 100), 10)]
+    tones = np.array([box.tone_outputs(f, [*TARGET_LEVELS_DB_SPL, 90, *loud])[:, 0] for f in hz]).T
+    gain = tones[:3] - levels
+    if signal == "speech":
+        gain = np.array([box.speech_gains(hz, level)[:, 0] for level in TARGET_LEVELS_DB_SPL])
+
+    ceiling = config.limiter.ceiling_dbfs + config.calibration.receiver_db_spl - CREST_DB
+    limits = np.minimum(column(bands, "max_output_db_spl") if bands else [np.inf], ceiling)
+    limits = np.broadcast_to(limits, centres.shape)
+    target = np.array([between(hz, centres, row) for row in _targets(config, bands, len(centres))])
+    limited = levels + target > between(hz, centres, limits) - HEADROOM_DB
+    if signal == "speech":
+        limited = _speech_is_limited(config, hz, gain)
+    times = np.array([box.ansi_times_ms(f) for f in centres])[..., 0]
+    set_attack, set_release = _set_times(config, bands, limits)
+    loudest, loudest_peak = box.loudest()
+    filter_delay = box.group_delays_ms(hz)[:, 0]
+    return EarResults(
+        signal=signal,
+        frequencies_hz=hz,
+        bands_hz=centres,
+        target_db=target,
+        gain_db=gain,
+        limited=limited,
+        curves_db_spl=np.array(
+            [box.tone_outputs(f, CURVE_LEVELS_DB_SPL)[:, 0] for f in CURVES_HZ if f <= top_hz]
+        ),
+        max_output_db_spl=_higher_neighbour(hz, centres, limits),
+        ospl90_db_spl=tones[3],
+        saturated_db_spl=tones.max(axis=0),
+        loudest_db_spl=float(loudest[0]),
+        loudest_peak_db_spl=float(loudest_peak[0]),
+        distortion_percent=np.array([box.distortion_percent(*t)[0] for t in DISTORTION_TONES]),
+        delay_ms=filter_delay + 1000 * box.delays.forward / config.rate_hz,
+        compressor_delay_ms=filter_delay + 1000 * box.delays.stage / config.rate_hz,
+        set_attack_ms=set_attack,
+        attack_ms=times[:, 0],
+        set_release_ms=set_release,
+        release_ms=times[:, 1],
+    )
+
+
+def _with_points_between(centres: Floats) -> Floats:
+    thirds = np.geomspace(centres[:-1], centres[1:], 4)[1:3]
+    return np.sort(np.r_[centres, thirds.ravel().round(-1)])
+
+
+def _higher_neighbour(hz: Floats, centres: Floats, values: Floats) -> Floats:
+    """A tone between two centres is in both bands."""
+    below, above = np.searchsorted(centres, hz, "right") - 1, np.searchsorted(centres, hz)
+    return np.asarray(np.maximum(values[below], values[above]))
+
+
+def _targets(config: Config, bands: Bands | None, count: int) -> Floats:
+    """[level, band]: what was prescribed, or else what the settings ask for."""
+    volume_db = config.forward.gain_db
+    if bands is None:
+        calibration = config.calibration
+        return np.full((3, count), volume_db + calibration.receiver_db_spl - calibration.mic_db_spl)
+    if bands.targets:
+        return np.array(bands.targets.rows)
+    levels = np.array(TARGET_LEVELS_DB_SPL)[:, None] + volume_db
+    return design.static_gain_db(bands, levels, limited=False) + volume_db
+
+
+def _speech_is_limited(config: Config, hz: Floats, gain: Floats) -> Floats:
+    """Where speech would get more gain if the limits were out of its way."""
+    assert config.fitting
+    (side,) = config.fitting.ears
+    room = {f"fitting.{side}.max_output_db_spl": 132, "calibration.receiver_db_spl": 140}
+    box = Box(config.updated(room))
+    free = np.array([box.speech_gains(hz, level)[:, 0] for level in TARGET_LEVELS_DB_SPL])
+    return np.asarray(free - gain > 0.5)
+
+
+def _set_times(config: Config, bands: Bands | None, limits: Floats) -> tuple[Floats, Floats]:
+    if bands is None:
+        return np.full(len(limits), np.nan), np.full(len(limits), np.nan)
+    attack_left, release_left = design.ansi_steps_left(bands)
+    high = design.ANSI_HIGH_DB_SPL + config.forward.gain_db
+    room = limits - high - design.static_gain_db(bands, high, limited=False)
+    unlimited = room > design.ATTACK_WITHIN_DB + HEADROOM_DB
+    return (
+        np.where((attack_left <= design.MOST_LEFT) & unlimited, bands.each("attack_ms"), np.nan),
+        np.where(release_left <= design.MOST_LEFT, bands.each("release_ms"), np.nan),
+    )
