@@ -116,10 +116,10 @@ static void retune(oto_stage *stage, const oto_stage *like) {
 static void make_tables(oto_compressor *compressor) {
     const int bins = compressor->settings.bins;
     for (int bin = 0; bin < bins; bin++) {
-        compressor->half_sample[bin] = (float)(-(bin + 0.5) / (4 * bins));
+        compressor->half_sample[bin] = (float)(-0.25 * bin / bins);
         for (int tap = 0; tap < bins; tap++)
             compressor->cosines[bin * bins + tap] =
-                (float)(cos(OTO_PI * (bin + 0.5) * (tap + 0.5) / bins) / bins);
+                (float)(cos(OTO_PI * bin * (tap + 0.5) / bins) / (bin ? bins : 2 * bins));
     }
 }
 
@@ -129,7 +129,7 @@ oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_
                                  const float *shapes) {
     const int bins = settings->bins, length = 2 * bins;
     const size_t head = (sizeof(oto_compressor) + 63) / 64 * 64;
-    const int floats = (OTO_BANDS + 5) * length + (bins + 1) * bins + SLIDE;
+    const int floats = (OTO_BANDS + 5) * length + (bins + 1) * bins + OTO_HOP + SLIDE;
     oto_compressor *compressor = oto_allocate(head + (size_t)floats * sizeof(float));
     if (!compressor)
         return NULL;
@@ -147,7 +147,7 @@ oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_
     float *memory = (float *)((char *)compressor + head);
     compressor->filter = take(&memory, length);
     compressor->old_filter = take(&memory, length);
-    compressor->work = take(&memory, 2 * length);
+    compressor->work = take(&memory, 2 * length + OTO_HOP);
     compressor->history = take(&memory, length + SLIDE);
     compressor->half_sample = take(&memory, bins);
     compressor->cosines = take(&memory, bins * bins);

@@ -31,6 +31,7 @@ typedef struct {
 } oto_compressor_settings;
 
 /* `shapes` is [bands][2][bins]: what 1 dB in a band adds to the filter's log2 magnitude, and to its
- * phase in turns, at the frequencies (bin + ½) / (2 bins) of the rate. */
+ * phase in turns, at the frequencies bin / (2 bins) of the rate. Bin 0 has no phase, so that
+ * place holds the log2 magnitude at half the rate. */
 oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_settings *settings,
                                  const float *shapes);

@@ -2,9 +2,15 @@
 #include "../compressor.h"
 #include "elementary.h"
 
-/* sums[which][i] = sum over k of weights[which][k] * rows[k * down + i], for a hop of i. */
-ROUTINE void weigh_twice(float *const sums[2], const float *const weights[2], int count,
-                         const float *rows, int down) {
+typedef struct {
+    float *sums;
+    const float *weights;
+    int step;
+} weighing;
+
+/* sums[i] = sum over k of weights[k * step] * rows[k * down + i], for a hop of i. Two at once share
+ * the loading of the rows. */
+ROUTINE void weigh_twice(weighing a, weighing b, int count, const float *rows, int down) {
     enum { INTERLEAVED = HOP_VECS == 4 ? 1 : 4 / HOP_VECS };
     vec partial[INTERLEAVED][2][HOP_VECS];
     for (int j = 0; j < INTERLEAVED; j++)
@@ -14,14 +20,16 @@ ROUTINE void weigh_twice(float *const sums[2], const float *const weights[2], in
         for (int j = 0; j < INTERLEAVED; j++, rows += down)
             for (int v = 0; v < HOP_VECS; v++) {
                 vec row = vec_load(rows + v * LANES);
-                partial[j][0][v] = vec_fma(vec_splat(weights[0][k + j]), row, partial[j][0][v]);
-                partial[j][1][v] = vec_fma(vec_splat(weights[1][k + j]), row, partial[j][1][v]);
+                partial[j][0][v] =
+                    vec_fma(vec_splat(a.weights[(k + j) * a.step]), row, partial[j][0][v]);
+                partial[j][1][v] =
+                    vec_fma(vec_splat(b.weights[(k + j) * b.step]), row, partial[j][1][v]);
             }
     for (int which = 0; which < 2; which++)
         for (int v = 0; v < HOP_VECS; v++) {
             for (int j = 1; j < INTERLEAVED; j++)
                 partial[0][which][v] = vec_add(partial[0][which][v], partial[j][which][v]);
-            vec_store(sums[which] + v * LANES, partial[0][which][v]);
+            vec_store((which ? b.sums : a.sums) + v * LANES, partial[0][which][v]);
         }
 }
 
@@ -34,8 +42,8 @@ ROUTINE void filter_bands(oto_compressor *compressor) {
         return;
     }
     float from[OTO_HOP], to[OTO_HOP];
-    weigh_twice((float *[]){from, to},
-                (const float *[]){compressor->old_filter, compressor->filter}, taps, oldest, 1);
+    weigh_twice((weighing){from, compressor->old_filter, 1}, (weighing){to, compressor->filter, 1},
+                taps, oldest, 1);
     const float step = 1 / (float)(OTO_HOP * compressor->settings.period_hops);
     const int done = OTO_HOP * compressor->hop + 1;
     for (int i = 0; i < OTO_HOP; i++)
@@ -83,13 +91,13 @@ ROUTINE float fast_sine(float turns) {
     return x + x * x2 * (-1 / 6.f + x2 * (1 / 120.f + x2 * (-1 / 5040.f + x2 * tail)));
 }
 
-/* Turns the gains into a spectrum, and that into taps. With bins and taps both half a step off the
- * grid, the sines of the inverse transform are its cosines reversed and of alternating sign, and
- * the two halves of the filter are the sum and the difference of the same two products. */
+/* Turns the gains into a spectrum, and that into taps. With time shifted by half a sample, the
+ * sines of the inverse transform are its cosines reversed and of alternating sign, and the two
+ * halves of the filter are the sum and the difference of the same two products. */
 ROUTINE void design_filter(const oto_compressor *compressor, float *restrict filter) {
     const int bins = compressor->settings.bins;
     float *restrict real = compressor->work, *restrict imag = real + bins;
-    float *restrict even = imag + bins, *restrict odd = even + bins;
+    float *restrict even = imag + bins + OTO_HOP, *restrict odd = even + bins;
     for (int bin = 0; bin < bins; bin += LANES) {
         vec magnitude = vec_splat(0), phase = vec_load(compressor->half_sample + bin);
         for (int band = 0; band < compressor->settings.bands; band++) {
@@ -101,18 +109,22 @@ ROUTINE void design_filter(const oto_compressor *compressor, float *restrict fil
         vec_store(real + bin, magnitude);
         vec_store(imag + bin, phase);
     }
+    imag[bins] = -fast_exp2(oto_clamp(imag[0], -60, 40));
     for (int bin = 0; bin < bins; bin++) {
-        float magnitude = fast_exp2(oto_clamp(real[bin], -60, 40)), phase = imag[bin];
+        float magnitude = fast_exp2(oto_clamp(real[bin], -60, 40)), phase = bin ? imag[bin] : 0;
         real[bin] = magnitude * fast_sine(phase + 0.25f);
-        imag[bin] = magnitude * fast_sine(phase) * (float)(1 - 2 * (bin & 1));
+        imag[bin] = magnitude * fast_sine(phase);
     }
     for (int tap = 0; tap < bins; tap += OTO_HOP)
-        weigh_twice((float *[]){even + tap, odd + tap}, (const float *[]){real, imag}, bins,
+        weigh_twice((weighing){even + tap, real, 1}, (weighing){odd + tap, imag + bins, -1}, bins,
                     compressor->cosines + tap, bins);
+    for (int tap = 0; tap < bins; tap++) {
+        const float sines = odd[tap] * (float)(1 - 2 * (tap & 1));
+        filter[tap] = even[tap] + sines;
+        even[tap] -= sines;
+    }
     for (int tap = 0; tap < bins; tap++)
-        filter[tap] = -even[tap] - odd[bins - 1 - tap];
-    for (int tap = 0; tap < bins; tap++)
-        filter[bins + tap] = even[bins - 1 - tap] - odd[tap];
+        filter[bins + tap] = even[bins - 1 - tap];
 }
 
 ROUTINE float glide(const oto_compressor *compressor, float from_db, float to_db) {

@@ -46,14 +46,16 @@ def _build(config: Config, bands: Bands) -> Pointer:
         "rate_hz": rate_hz,
         "lookahead": lookahead(config),
         "bands": len(shapes),
-        "bins": shapes.shape[1],
+        "bins": shapes.shape[1] - 1,
         "period_hops": design.period_hops(rate_hz),
         "peak_gain_db": (gain_db @ shapes.real).max(),
         "limit_margin_db": design.LIMIT_MARGIN_DB,
         "floor_db": -mic_db_spl,
         "deepest_expansion_db": design.DEEPEST_EXPANSION_DB,
     }
-    per_db = NEPERS_PER_DB * np.hstack([shapes.real / np.log(2), shapes.imag / (2 * np.pi)])
+    per_db = NEPERS_PER_DB * np.hstack(
+        [shapes.real / np.log(2), shapes.imag[:, 1:-1] / (2 * np.pi)]
+    )
     return owned(
         lib.oto_compressor_create(
             vector_target(config.vector),

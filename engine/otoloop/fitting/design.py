@@ -10,7 +10,7 @@ from otoloop.fitting.settings import Bands
 
 Floats = NDArray[np.float64]
 
-FILTER_MS = 6
+FILTER_MS = 8  # at 16 kHz, its bins then fall on the audiometric frequencies
 OVERLAP = 0.65  # a detector is 3 dB down this far towards the next band's centre
 LIMIT_MARGIN_DB = 1  # a band aims this far under its maximum, as it reads low towards its edges
 DEEPEST_EXPANSION_DB = 20
@@ -52,7 +52,7 @@ def band_shapes(frequencies_hz: tuple[float, ...], rate_hz: int) -> NDArray[np.c
     cepstra = np.fft.irfft(triangles)[:, :taps] * np.cos(np.pi / 2 * lags / taps)
     cepstra[:, 1:] *= 2
     at_centres = cepstra @ np.cos(2 * np.pi * np.outer(lags, frequencies_hz) / rate_hz)
-    return np.fft.rfft(np.linalg.solve(at_centres, cepstra), 2 * taps)[:, 1::2]
+    return np.fft.rfft(np.linalg.solve(at_centres, cepstra))
 
 
 def passbands_hz(bands: Bands, rate_hz: int) -> tuple[Floats, Floats]:
