@@ -114,10 +114,9 @@ def named_file(name_or_file: PathLike, package: ModuleType, kind: str) -> Path:
     return path
 
 
-def to_yaml(settings: Settings) -> str:
-    return yaml.dump(
-        settings.model_dump(mode="json"), Dumper=_Dumper, sort_keys=False, allow_unicode=True
-    )
+def to_yaml(settings: Settings, *, only_set: bool = False) -> str:
+    data = settings.model_dump(mode="json", exclude_unset=only_set)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 def parse_assignments(assignments: Iterable[str] | None) -> dict[str, Any]:

@@ -130,5 +130,5 @@ def smoothing(bands: Bands, rate_hz: int) -> tuple[Floats, Floats]:
     up, down = ansi_steps_left(bands)
     return (
         share("attack_ms", 0.33 * ring_ms + 0.5 * period_ms, up),
-        share("release_ms", ring_ms + period_ms, down),
+        share("release_ms", 0.85 * ring_ms + period_ms, down),
     )

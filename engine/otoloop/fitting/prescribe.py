@@ -39,7 +39,7 @@ def fit(
     listener: str | None = None,
     ear: str | None = None,
     signal: str | None = None,
-    frequencies_hz: Sequence[float] | None = None,
+    frequencies_hz: Sequence[float | str] | None = None,
     max_output_db_spl: float | None = None,
     config: PathLike | Config = "default",
     overrides: Mapping[str, Any] | None = None,
@@ -57,7 +57,7 @@ def fit(
     base = load_config(config).model_dump(mode="json", exclude_unset=True)
     base.get("forward", {}).pop("gain_db", None)  # flat gain, which the fitting replaces
     base.pop("ears", None)
-    base["fitting"] = {}
+    base |= {"format": 1, "fitting": {}}
     for side, needs in source.ears.items():
         prescription = _Prescription(needs, rule, frequencies_hz)
         own = (changes.get("fitting") or {}).get(side)
@@ -95,7 +95,10 @@ class _Prescription:
     """One ear's gains at three input levels, in the bands that will give them."""
 
     def __init__(
-        self, needs: Curve | EarTargets, rule_name: str, frequencies_hz: Sequence[float] | None
+        self,
+        needs: Curve | EarTargets,
+        rule_name: str,
+        frequencies_hz: Sequence[float | str] | None,
     ) -> None:
         if isinstance(needs, Curve):
             rule, given = RULES[rule_name], needs

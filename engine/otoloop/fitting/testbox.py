@@ -68,8 +68,10 @@ class Box:
         levels = design.ANSI_LOW_DB_SPL, design.ANSI_HIGH_DB_SPL, design.ANSI_LOW_DB_SPL
         peak = np.sqrt(2) * np.repeat(from_db(levels), [up, up, down])
         phase = self._phase(hz, len(peak))
-        # A sine and a cosine give the envelope exactly, with no smoothing to blur the times.
-        envelope = to_db(np.hypot(self.play(peak * np.sin(phase)), self.play(peak * np.cos(phase))))
+        # The powers of a sine and a cosine add up to a level that needs hardly any smoothing.
+        power = self.play(peak * np.sin(phase)) ** 2 + self.play(peak * np.cos(phase)) ** 2
+        span = self._frames(np.ceil(hz / 1000) / (2 * hz))  # whole half periods, from 0.5 ms
+        envelope = power_to_db(np.roll(_running_mean(power, span), (span + 1) // 2, axis=0))
         guard = self._frames(0.005)  # the limiters see the next step coming
         return (
             self._settling_ms(envelope[up : 2 * up - guard], design.ATTACK_WITHIN_DB),
@@ -96,8 +98,7 @@ class Box:
         sounds = noise, square, np.arange(frames) % 100 == 0, sweep, speech
         full_scale = from_db(self.config.calibration.mic_db_spl)
         output = np.concatenate([self.play(full_scale * sound) for sound in sounds])
-        energy = np.cumsum(output**2, axis=0)
-        power = (energy[self.window :] - energy[: -self.window]) / self.window
+        power = _running_mean(output**2, self.window)
         return power_to_db(power.max(axis=0)), to_db(np.abs(output).max(axis=0))
 
     def _engine(self) -> Engine:
@@ -123,6 +124,11 @@ class Box:
         outside = np.abs(envelope_db - envelope_db[-self.window :].mean(axis=0)) > within_db
         frames = np.arange(1, len(outside) + 1)[:, None]
         return np.asarray((outside * frames).max(axis=0) * 1000 / self.rate_hz)
+
+
+def _running_mean(values: Floats, span: int) -> Floats:
+    sums = np.cumsum(values, axis=0)
+    return (sums[span:] - sums[:-span]) / span
 
 
 def band_gains_db(sound: Floats, output: Floats, frequencies_hz: ArrayLike, rate_hz: int) -> Floats:

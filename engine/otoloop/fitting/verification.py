@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from otoloop.config import Config
 from otoloop.fitting import design
@@ -37,7 +38,7 @@ class EarResults:
     bands_hz: Floats
     target_db: Floats  # [50, 65 and 80 dB SPL, frequency]
     gain_db: Floats
-    limited: Floats  # true where the output limit keeps the gain from its target
+    limited: NDArray[np.bool_]  # true where the output limit keeps the gain from its target
     curves_db_spl: Floats  # [CURVES_HZ, CURVE_LEVELS_DB_SPL]
     max_output_db_spl: Floats
     ospl90_db_spl: Floats
@@ -75,7 +76,7 @@ class EarResults:
         level, band = np.unravel_index(np.abs(error).argmax(), error.shape)
         limited = int(self.limited[:, np.isin(self.frequencies_hz, self.bands_hz)].sum())
         finding = (
-            f"at worst {error[level, band]:+.1f} dB from target, at {self.bands_hz[band]:g} Hz and"
+            f"at worst {error[level, band]:+z.1f} dB from target, at {self.bands_hz[band]:g} Hz and"
             f" {TARGET_LEVELS_DB_SPL[level]} dB SPL"
         )
         finding += f"; {limited} of {error.size} targets meet the output limit" if limited else ""
@@ -206,7 +207,7 @@ def _targets(config: Config, bands: Bands | None, count: int) -> Floats:
     return design.static_gain_db(bands, levels, limited=False) + volume_db
 
 
-def _speech_is_limited(config: Config, hz: Floats, gain: Floats) -> Floats:
+def _speech_is_limited(config: Config, hz: Floats, gain: Floats) -> NDArray[np.bool_]:
     """Where speech would get more gain if the limits were out of its way."""
     assert config.fitting
     (side,) = config.fitting.ears

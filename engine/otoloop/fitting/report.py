@@ -1,0 +1,25 @@
+"""The HTML report of a verification."""
+
+from otoloop.config import Config
+from otoloop.files import PathLike
+from otoloop.fitting.drawing import draw_verification
+from otoloop.fitting.summary import check_rows, title, verification_table
+from otoloop.fitting.verification import EarResults
+from otoloop.report import Report
+from otoloop.settings import to_yaml
+
+
+def write_report(config: Config, results: dict[str, EarResults], name: str, path: PathLike) -> None:
+    report = Report(f"Test box: {name}")
+    report.text(
+        "Measured in software, with no feedback path, and with the canceller and the howl guard"
+        " off. Levels follow the configuration's calibration; no microphone or receiver took part."
+    )
+    for side, ear in results.items():
+        report.heading(title(side))
+        report.table(["Check", "Result", "Finding"], [[b, a, c] for a, b, c in check_rows(ear)])
+        report.figure(draw_verification({side: ear}), "Gain, output, times, delay and distortion")
+        report.table(*verification_table(side, ear))
+    report.heading("To repeat it")
+    report.listing("Configuration", to_yaml(config))
+    report.save(path)
