@@ -92,14 +92,14 @@ class Result:
         return {name: _mono_if_one(curve) for name, curve in self.frames.items()}
 
     @cached_property
+    def unscored(self) -> list[Figures]:
+        """Each ear's figures but for HASQI, which is slow."""
+        by_ear = ({n: c[:, ear] for n, c in self.frames.items()} for ear in range(self.config.ears))
+        return [sum_up(curves, self.frame_s, self.paths.starts_s) for curves in by_ear]
+
+    @cached_property
     def ears(self) -> list[Figures]:
-        return [
-            sum_up(
-                {n: c[:, ear] for n, c in self.frames.items()}, self.frame_s, self.paths.starts_s
-            )
-            | {"hasqi": self._hasqi(ear)}
-            for ear in range(self.config.ears)
-        ]
+        return [figures | {"hasqi": self._hasqi(ear)} for ear, figures in enumerate(self.unscored)]
 
     @property
     def summary(self) -> Figures:

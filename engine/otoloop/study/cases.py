@@ -1,0 +1,97 @@
+"""Finds a study's sounds and paths, and pairs them."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from otoloop.errors import OtoloopError
+from otoloop.loopback.schedule import split_time
+from otoloop.loopback.source import BUILT_IN
+from otoloop.paths import path_file
+from otoloop.paths.model import ECHOES
+from otoloop.study.settings import Study
+
+MOST_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Input:
+    label: str  # as the study names it
+    texts: tuple[str, ...]  # as loopback takes it
+
+
+@dataclass(frozen=True)
+class Case:
+    group: str
+    sound: Input
+    path: Input
+    repeat: int
+
+
+def find_cases(study: Study, folders: Sequence[Path]) -> list[Case]:
+    """Files are looked for in each of `folders` in turn."""
+    found = (match for name in study.sounds for match in _matches(name, folders, BUILT_IN))
+    sounds = [Input(label, (text,)) for label, text in dict.fromkeys(found)]
+    cases: list[Case] = []
+    for group, entries in study.paths.items():
+        paths = list(dict.fromkeys(path for entry in entries for path in _paths(entry, folders)))
+        rotates = study.pairing == "rotate"
+        count = max(len(sounds), len(paths)) if rotates else len(sounds) * len(paths)
+        check_size(len(cases) + count * study.repeats)
+        in_turn = ((sounds[i % len(sounds)], paths[i % len(paths)]) for i in range(count))
+        pairs = product(in_turn if rotates else product(sounds, paths), range(study.repeats))
+        cases += [Case(group, sound, path, repeat) for (sound, path), repeat in pairs]
+    return cases
+
+
+def check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise OtoloopError(f"The study has over {MOST_RUNS:,} runs. Split it, or vary less.")
+
+
+def _paths(entry: str, folders: Sequence[Path]) -> Iterator[Input]:
+    """The patterns of `A then B@10` advance together, so that each ear keeps its own paths."""
+    steps = []
+    for step in re.split(r"\s+then\s+", entry.strip()):
+        source, time = split_time(step)
+        steps.append([(label + time, text + time) for label, text in _sides(source, folders)])
+    for chosen in _abreast(steps, entry):
+        yield Input(" then ".join(label for label, _ in chosen), tuple(text for _, text in chosen))
+
+
+def _sides(source: str, folders: Sequence[Path]) -> list[tuple[str, str]]:
+    try:
+        return _matches(source, folders, list(ECHOES))
+    except OtoloopError:
+        if source.count("+") != 1:
+            raise
+    sides = _abreast([_matches(side, folders, list(ECHOES)) for side in source.split("+")], source)
+    return [(f"{left[0]}+{right[0]}", f"{left[1]}+{right[1]}") for left, right in sides]
+
+
+def _abreast(lists: list[list[tuple[str, str]]], entry: str) -> list[list[tuple[str, str]]]:
+    counts = [len(matches) for matches in lists]
+    if set(counts) - {1, max(counts)}:
+        raise OtoloopError(f"The patterns of '{entry}' match {counts} files, so do not pair up.")
+    return [[matches[i % len(matches)] for matches in lists] for i in range(max(counts))]
+
+
+def _matches(name: str, folders: Sequence[Path], built_in: Sequence[str]) -> list[tuple[str, str]]:
+    """Each match's label, and its full name. A path's #choices stay on both."""
+    if name in built_in:
+        return [(name, name)]
+    for folder in folders:
+        if (folder / name).is_file():
+            return [(name, str((folder / name).absolute()))]
+        pattern, mark, choices = (
+            name.rpartition("#") if path_file(name) != Path(name) else (name, "", "")
+        )
+        files = sorted(glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True))  # noqa: PTH207
+        labels = [file + mark + choices for file in files if (folder / file).is_file()]
+        if labels:
+            return [(label, str((folder / label).absolute())) for label in labels]
+    places = " or ".join(str(folder.absolute()) for folder in folders)
+    raise OtoloopError(f"No file matches '{name}' in {places}.")

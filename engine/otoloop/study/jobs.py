@@ -1,0 +1,154 @@
+"""One run of a study: what identifies it, and what it leaves behind."""
+
+import hashlib
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from otoloop import loopback
+from otoloop.config.model import MAX_GAIN_DB
+from otoloop.errors import OtoloopError
+from otoloop.files import to_json
+from otoloop.loopback.listening import for_listening
+from otoloop.loopback.schedule import path_files
+from otoloop.sound import Samples
+from otoloop.study.cases import Case
+from otoloop.study.settings import Search
+from otoloop.study.variants import Variant
+
+CURVES = ("misalignment_db", "asg_db")
+CURVE_POINTS = 500
+SEARCHED_OVER_DB = -10, 60
+LIMITED = ("howl_ms", "gain_error_db")
+
+
+@dataclass
+class Outcome:
+    ears: list[dict[str, float | None]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    arrays: dict[str, Samples] = field(default_factory=dict)  # curves, and sound to listen to
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    variant: Variant
+    case: Case
+    changes: list[str]
+    search: Search | None
+    listened: bool  # the report plays it
+
+    def __str__(self) -> str:
+        return f"{self.variant.label} with {self.case.sound.label} on {self.case.path.label}"
+
+    @property
+    def seed(self) -> int:
+        return self.variant.scene.seed + self.case.repeat
+
+    @property
+    def files(self) -> list[Path]:
+        named = [Path(self.case.sound.texts[0]), *path_files(self.case.path.texts)]
+        start_path = self.variant.config.canceller.start_path
+        return [file for file in named if file.is_absolute()] + path_files(
+            [str(start_path)] if start_path else []
+        )
+
+    def key(self, digest: Callable[[Path], str]) -> str:
+        """Changes with anything that could change the outcome, the inputs' contents included."""
+        variant, own = self.variant, self.variant.own
+        identity = [
+            variant.config.model_dump(mode="json"),
+            variant.scene.model_dump() | {"seed": self.seed},
+            own and [own.name, own.source, joblib.hash(own.options)],
+            [self.case.sound.label, self.case.path.label, *map(digest, self.files)],
+            [self.changes, self.search and self.search.model_dump()],
+        ]
+        return hashlib.sha256(to_json(identity).encode()).hexdigest()[:24]
+
+
+def program_digest() -> str:
+    """Stored runs are used again only by the same version with the same compiled kernel."""
+    from otoloop import _kernel
+
+    return f"{version('otoloop')}-{file_digest(Path(_kernel.__file__))[:8]}"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def run_job(job: Job) -> Outcome:
+    """Never raises for a fault of the run, so that the other runs go on."""
+    try:
+        result, found = _search(job, job.search) if job.search else (_run(job), {})
+        used = {"gain_db": result.config.forward.gain_db, "level_dbfs": result.source.level_dbfs}
+        return Outcome(
+            [used | found | ear for ear in result.ears], result.paths.notes, _arrays(job, result)
+        )
+    except OtoloopError as error:
+        return Outcome(error=str(error))
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(place.filename).name}, line {place.lineno}"
+        return Outcome(error=f"{type(error).__name__}: {error} ({where})")
+
+
+def _run(job: Job, **scene: Any) -> loopback.Result:
+    variant = job.variant
+    scene = variant.scene.model_dump() | {"seed": job.seed} | scene
+    return loopback.run(
+        job.case.sound.texts[0],
+        job.case.path.texts,
+        variant.config,
+        changes=job.changes,
+        canceller=variant.own.factory() if variant.own else None,
+        keep_signals=False,
+        **scene,
+    )
+
+
+def _search(job: Job, search: Search) -> tuple[loopback.Result, dict[str, float | None]]:
+    """Bisect for the highest gain that is delivered with no howl, and return that run."""
+
+    def is_stable(result: loopback.Result) -> bool:
+        if result.source.seconds < 2:
+            raise OtoloopError("A search needs at least 2 s of sound.")
+        howl_ms, error_db = (max(ear[name] or 0 for ear in result.unscored) for name in LIMITED)
+        return howl_ms <= search.howl_ms and error_db <= search.level_error_db
+
+    lowest_db, highest_db = SEARCHED_OVER_DB
+    best = _run(job, over_db=lowest_db)
+    if not is_stable(best):
+        raise OtoloopError(f"Not stable even {-lowest_db} dB below the path's stable gain.")
+    span_db = min(highest_db - lowest_db, MAX_GAIN_DB - best.config.forward.gain_db)
+    stable, unstable = 0, int(span_db / search.step_db) + 1
+    while unstable - stable > 1:
+        middle = (stable + unstable) // 2
+        tried = _run(job, over_db=lowest_db + middle * search.step_db)
+        if is_stable(tried):
+            stable, best = middle, tried
+        else:
+            unstable = middle
+    return best, {
+        "highest_gain_db": best.config.forward.gain_db,
+        "highest_over_db": best.scene.over_db,
+    }
+
+
+def _arrays(job: Job, result: loopback.Result) -> dict[str, Samples]:
+    times_s = result.times_s
+    kept = slice(None, None, ceil(len(times_s) / CURVE_POINTS))
+    arrays = {name: result.frames[name][kept].mean(axis=1) for name in CURVES}
+    arrays["times_s"] = times_s[kept].astype(np.float32)
+    if job.listened:
+        ideal, rate_hz = result.excerpt["ideal"], result.config.rate_hz
+        arrays |= {name: for_listening(x, ideal, rate_hz) for name, x in result.excerpt.items()}
+    return arrays

@@ -1,0 +1,79 @@
+"""Every key of a study file. A study also takes each key of a loopback scene."""
+
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from otoloop.loopback.scene import Scene
+from otoloop.settings import Settings
+
+
+def _as_list(value: Any) -> Any:
+    values = value.tolist() if hasattr(value, "tolist") else value
+    values = values if isinstance(values, list | tuple | range) else [values]
+    return [fspath(item) if isinstance(item, PathLike) else item for item in values]
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)]
+Grid = dict[str, Annotated[list[Any], BeforeValidator(_as_list), Field(min_length=1)]]
+
+
+class Aid(Settings):
+    """One entry of `configs`: a preset's or a file's name alone, or these keys."""
+
+    name: str | None = Field(None, description="Its label in the results.")
+    config: str = Field("default", description="A preset or a YAML file.")
+    set: dict[str, Any] = Field({}, description="Settings for this entry alone.")
+    vary: Grid = Field({}, description="Settings to vary for this entry alone.")
+    canceller: Any = Field(None, description="Your own canceller, as FILE.py:Class.")
+    options: dict[str, Any] = Field({}, description="Arguments for your own canceller.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, entry: Any) -> Any:
+        return {"config": entry} if isinstance(entry, str) else entry
+
+
+class Search(Settings):
+    howl_ms: float = Field(50, ge=0, description="Howl allowed after the first second, in ms.")
+    level_error_db: float = Field(
+        1.5, gt=0, description="Mean level error allowed, in dB, so that the gain is delivered."
+    )
+    step_db: float = Field(1, ge=0.1, le=10, description="Resolution of the search, in dB.")
+
+
+class Study(Scene):
+    format: int = Field(1, ge=1, le=1, description="Version of this file format.")
+    title: str = Field("Study", description="The report's title.", coerce_numbers_to_str=True)
+    configs: Annotated[list[Aid], BeforeValidator(_as_list), Field(min_length=1)] = Field(
+        default_factory=lambda: [Aid()], description="The aids to compare."
+    )
+    set: dict[str, Any] = Field({}, description="Settings for every aid.")
+    vary: Grid = Field({}, description="For every aid, settings with a list of values to try.")
+    sounds: Names = Field(description="Sound files or patterns, or speech or noise.")
+    paths: dict[str, Names] = Field(
+        min_length=1,
+        description="Path files or patterns, each as 'FIRST' or 'FIRST then SECOND@10'; or named"
+        " groups of them, which are reported apart.",
+    )
+    changes: Annotated[list[str], BeforeValidator(_as_list)] = Field(
+        [], description="Changes to the running engine, as NAME=VALUE@SECONDS."
+    )
+    pairing: Literal["all", "rotate"] = Field(
+        "all", description="Every sound with every path, or each sound with the next path in turn."
+    )
+    repeats: int = Field(1, ge=1, le=10_000, description="Runs of each case, with seeds in a row.")
+    search: Search | None = Field(
+        None, description="Find the highest stable gain of each case: true, or its keys."
+    )
+
+    @field_validator("paths", mode="before")
+    @classmethod
+    def _as_groups(cls, paths: Any) -> Any:
+        return {str(k): v for k, v in paths.items()} if isinstance(paths, dict) else {"": paths}
+
+    @field_validator("search", mode="before")
+    @classmethod
+    def _as_section(cls, search: Any) -> Any:
+        return {"true": {}, "false": None}.get(str(search).lower(), search)

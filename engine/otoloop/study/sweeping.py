@@ -1,0 +1,104 @@
+"""Runs a study from start to report, going on from where an earlier call stopped."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from otoloop.errors import OtoloopError
+from otoloop.files import PathLike, existing_file, protect_inputs
+from otoloop.metrics.hasqi import hasqi_available
+from otoloop.settings import merged, read_yaml, validated
+from otoloop.study.cases import find_cases
+from otoloop.study.jobs import Job, file_digest, program_digest
+from otoloop.study.report import write_report
+from otoloop.study.results import Results, Run, write_csv
+from otoloop.study.settings import Study
+from otoloop.study.store import Store
+from otoloop.study.variants import find_variants
+from otoloop.study.workers import run_here, run_on_cluster
+
+FILES = ("results.csv", "means.csv", "report.html")
+MOST_PLAYERS, MOST_PLAYED_GROUPS = 11, 6
+
+
+def sweep(
+    study: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    data: PathLike | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Results:
+    """Run a study file, or the same keys as a dictionary, and write its results to `out`.
+
+    Sounds and paths are looked for in `data`, then beside the study. `jobs` is the number of
+    processes, one a core by default; `scheduler` is a Dask scheduler's address. `progress` is told
+    how many runs are done, and of how many. A run that fails is listed in `failures`.
+    """
+    source = None if isinstance(study, Mapping) else Path(study)
+    keys = dict(study) if isinstance(study, Mapping) else read_yaml(study)
+    settings = validated(Study, _overridden(keys, overrides or {}), source)
+    if jobs is not None and not 1 <= jobs <= 1024:
+        raise OtoloopError(f"The number of jobs must be from 1 to 1024, not {jobs}.")
+    folder, out = source.parent if source else Path(), Path(out)
+    planned = _plan(settings, folder, [Path(data)] if data else [])
+    inputs = dict.fromkeys(file for job in planned for file in job.files)
+    protect_inputs([out / name for name in FILES], [*inputs, *filter(None, [source])])
+    digests = {file: file_digest(existing_file(file)) for file in inputs}
+    named = [(job.key(digests.__getitem__), job) for job in planned]
+
+    store = Store(out / "runs" / program_digest())
+    distinct = dict(named) | {key: job for key, job in named if job.listened}
+    stored = {key: store.load(key, ("ideal",) * job.listened) for key, job in distinct.items()}
+    outcomes = {key: outcome for key, outcome in stored.items() if outcome}
+    pending = {key: job for key, job in distinct.items() if key not in outcomes}
+    reused = sum(key in outcomes for key, _ in named)
+    tell = progress or (lambda done, total: None)
+    tell(len(outcomes), len(distinct))
+    for key, outcome in (
+        run_on_cluster(pending, scheduler) if scheduler else run_here(pending, jobs)
+    ):
+        if not outcome.error:
+            store.save(key, outcome)
+        outcomes[key] = replace(outcome, arrays={})
+        tell(len(outcomes), len(distinct))
+
+    variants = list({job.variant.label: job.variant for job in planned}.values())
+    runs = [Run(job, key, outcomes[key]) for key, job in named]
+    results = Results(settings, variants, runs, reused, store, digests, [out / n for n in FILES])
+    write_csv(out / "results.csv", results.rows)
+    write_csv(out / "means.csv", results.means)
+    write_report(results, out / "report.html")
+    return results
+
+
+def _overridden(keys: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """An override names a key of the study, or else a setting for every aid."""
+    keys = {str(key): value for key, value in keys.items()}
+    for key, value in overrides.items():
+        name, dot, rest = key.partition(".")
+        if name not in Study.model_fields:
+            name, dot, rest = "set", ".", key
+        section = keys[name] if isinstance(keys.get(name), dict) else {}
+        if name == "set" and dot:
+            keys[name] = merged(merged({}, section), {rest: value})
+        else:
+            keys[name] = section | {rest: value} if dot else value
+    return keys
+
+
+def _plan(study: Study, folder: Path, data: list[Path]) -> list[Job]:
+    cases = find_cases(study, [*data, folder])
+    variants = find_variants(study, folder, len(cases))
+    if any(variant.scene.hasqi for variant in variants) and not hasqi_available():
+        raise OtoloopError("HASQI needs pyclarity: pip install --no-deps pyclarity")
+    firsts = {case.group: case for case in reversed(cases)}
+    played = {firsts[group] for group in list(study.paths)[:MOST_PLAYED_GROUPS]}
+    return [
+        Job(variant, case, study.changes, study.search, index < MOST_PLAYERS and case in played)
+        for case in cases
+        for index, variant in enumerate(variants)
+    ]

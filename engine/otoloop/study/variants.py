@@ -1,0 +1,122 @@
+"""Expands a study's `configs`, `set` and `vary` into the aids that are compared."""
+
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib.util import module_from_spec, spec_from_file_location
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from otoloop.config import Config, load_config, preset_names
+from otoloop.errors import OtoloopError
+from otoloop.files import read_text
+from otoloop.loopback import Canceller, Scene
+from otoloop.settings import merged, validated
+from otoloop.study.cases import check_size
+from otoloop.study.settings import Aid, Study
+
+MOST_VARIANTS = 2_000
+
+
+@dataclass(frozen=True)
+class Own:
+    """A researcher's canceller, in a form that can be sent to another process."""
+
+    maker: str | Callable[..., Canceller]  # FILE.py:Class, or the class itself
+    source: str  # so that a run is redone when the code changes
+    options: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        named = getattr(self.maker, "func", self.maker)
+        return str(getattr(named, "__name__", named)).rpartition(":")[2]
+
+    def factory(self) -> Callable[[], Canceller]:
+        maker = _imported(self.maker, self.source) if isinstance(self.maker, str) else self.maker
+        return partial(maker, **self.options)
+
+
+@dataclass(frozen=True)
+class Variant:
+    label: str
+    aid: str  # the label of its entry in `configs`
+    varied: dict[str, Any]
+    config: Config
+    scene: Scene
+    own: Own | None
+
+
+def find_variants(study: Study, folder: Path, cases: int) -> list[Variant]:
+    count = sum(prod(map(len, (study.vary | aid.vary).values())) for aid in study.configs)
+    check_size(count * cases)
+    if count > MOST_VARIANTS:
+        raise OtoloopError(f"The study compares {count:,} aids; the limit is {MOST_VARIANTS:,}.")
+    variants = []
+    for aid in study.configs:
+        grid = study.vary | aid.vary
+        for values in product(*grid.values()):
+            variants.append(_variant(study, aid, dict(zip(grid, values, strict=True)), folder))
+    label, times = Counter(variant.label for variant in variants).most_common(1)[0]
+    if times > 1:
+        raise OtoloopError(f"Two aids are both called '{label}'. Give each its own `name`.")
+    return variants
+
+
+def _variant(study: Study, aid: Aid, varied: dict[str, Any], folder: Path) -> Variant:
+    keys = merged(merged(merged({"options": aid.options}, study.set), aid.set), varied)
+    scene = study.model_dump(include=set(Scene.model_fields))
+    scene |= {name: keys.pop(name) for name in Scene.model_fields if name in keys}
+    own = _own(aid.canceller, keys.pop("options"), folder)
+    name = aid.name or (own.name if own else Path(aid.config).stem)
+    label = ", ".join([name, *(f"{key.split('.')[-1]}={value}" for key, value in varied.items())])
+    if own and "config" not in aid.model_fields_set:
+        aid = aid.model_copy(update={"config": "off"})
+    base = aid.config if aid.config.lower() in preset_names() else folder / aid.config
+    try:
+        config = load_config(base if Path(base).suffix else aid.config, keys)
+        if scene["over_db"] is not None and "gain_db" in keys.get("forward", {}):
+            raise OtoloopError("over_db and forward.gain_db both set the gain. Keep one.")
+        return Variant(label, name, varied, config, validated(Scene, scene), own)
+    except OtoloopError as error:
+        raise OtoloopError(f"{label}: {error}") from None
+
+
+def _own(canceller: Any, options: Mapping[str, Any], folder: Path) -> Own | None:
+    if canceller is None:
+        if options:
+            raise OtoloopError("`options` are for a canceller of your own, but none is given.")
+        return None
+    if callable(canceller):
+        return Own(canceller, _source(canceller), dict(options))
+    file, _, name = str(canceller).rpartition(":")
+    if not file.endswith(".py"):
+        raise OtoloopError(f"`canceller` takes FILE.py:Class, not '{canceller}'.")
+    path = (folder / file).absolute()
+    return Own(f"{path}:{name}", read_text(path), dict(options))
+
+
+def _source(maker: Any) -> str:
+    """Code that has no file, as in a notebook, cannot be recognised again, so is always rerun."""
+    try:
+        return read_text(inspect.getfile(maker)) + inspect.getsource(maker)
+    except (TypeError, OSError, OtoloopError):
+        return f"# {maker!r} has no source file ({uuid4()})"
+
+
+@cache
+def _imported(reference: str, source: str) -> Any:
+    file, _, name = reference.rpartition(":")
+    spec = spec_from_file_location(f"otoloop_own_{Path(file).stem}", file)
+    assert spec
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(Path(file).parent))  # for the modules beside it
+    exec(compile(source, file, "exec"), vars(module))
+    if not hasattr(module, name):
+        raise OtoloopError(f"{file} defines no '{name}'.")
+    return getattr(module, name)
