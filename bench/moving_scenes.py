@@ -1,0 +1,38 @@
+"""The scenes of the moving-talker benchmarks. Six talkers are for tuning, and never reported."""
+
+from pathlib import Path
+
+import numpy as np
+
+from otoloop.offline.scene import Arc, Scene, make_scene
+from otoloop.offline.scene_responses import load_responses
+from otoloop.sound import read_sound
+
+RATE_HZ = 16_000
+ROOMS = {"anechoic": "surrey_anechoic.npz", "office": "surrey_room_a.npz"}
+TUNING_TALKERS = ("f1116", "f302", "f6818", "m2136", "m4406", "m7505")
+BLIND_ARCS = {
+    ("apart", 2): [Arc(-75, -15, 15), Arc(15, 75, 20)],
+    ("apart", 3): [Arc(-80, -40, 15), Arc(20, -20, 10), Arc(80, 40, 20)],
+    ("crossing", 2): [Arc(-75, 75), Arc(75, -75)],
+    ("crossing", 3): [Arc(-75, 75), Arc(75, -75), Arc(-45, 45, 37.5)],
+}
+
+
+def paper_arcs(speed_deg_s: float = 75) -> list[Arc]:
+    slow, fast = speed_deg_s, 2 * speed_deg_s
+    return [Arc(-75, 75, slow), Arc(75, -75, slow), Arc(-45, 45, fast), Arc(45, -45, fast)]
+
+
+def scene_of(
+    data: Path, room: str, arcs: list[Arc], seconds: float, number: int, tuning: bool = False
+) -> Scene:
+    """Set `number` of talkers, each from a random point of their recording."""
+    files = sorted((data / "speech").glob("*.flac"))
+    files = [file for file in files if file.stem.endswith(TUNING_TALKERS) == tuning]
+    rng, frames, talkers = np.random.default_rng(number), round(seconds * RATE_HZ), []
+    for index in rng.choice(len(files), len(arcs), replace=False):
+        speech = read_sound(files[index], RATE_HZ)[0][:, 0]
+        start = rng.integers(max(1, len(speech) - frames))
+        talkers.append(np.resize(speech[start:], frames))
+    return make_scene(talkers, arcs, RATE_HZ, load_responses(data / "brir" / ROOMS[room]))

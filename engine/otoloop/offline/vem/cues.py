@@ -1,0 +1,116 @@
+"""What a pair of microphones tells of direction, with no knowledge of where they are.
+
+A direction is named by its delay between the two. How phase and level follow from that delay
+depends on what lies between them, so several geometries are tried and the best fit is kept.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+
+from otoloop.offline.stft import Array
+from otoloop.offline.vem.transform import Transform, power
+
+CELL_MS = 0.025  # about 3° in front of a head
+MIN_REACH_MS, MAX_REACH_MS = 0.9, 3.0
+BAND_HZ = 100, 7000
+SHADOWS = 0, 0.4, 0.8, 1.15
+VOTING_S = 0.032  # the time that casts 100 votes
+TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halved
+
+
+@dataclass(frozen=True)
+class Geometry:
+    shadow: float = 0.0  # 0 in free air, about 1 for an adult's head
+    balance: float = 0.0  # the second microphone's gain, in nepers
+    is_panned: bool = False  # mixed by level alone, so that the delay is only a name
+
+    def log_ratios(self, delays_ms: Array, frequencies_hz: Array) -> Array:
+        """The logarithm of the second microphone's response over the first's: [..., frequency]."""
+        khz = frequencies_hz / 1000
+        detour = 1 + 0.6 * min(self.shadow, 1) / (1 + (khz / 0.9) ** 3)  # bass bends round a head
+        slope = -2j * np.pi * khz * detour - 1.6 * self.shadow * khz**0.62
+        if self.is_panned:
+            slope = np.full_like(slope, -3.5)
+        return np.asarray(delays_ms[..., None] * slope + self.balance, np.complex64)
+
+
+class Cues:
+    """votes[frame, frequency, cell]: how well each bin fits each delay."""
+
+    def __init__(self, transform: Transform, microphone: int) -> None:
+        frequencies_hz = transform.frequencies_hz
+        self.band = slice(*np.searchsorted(frequencies_hz, BAND_HZ))
+        self.frequencies_hz, self.hop_s = frequencies_hz[self.band], transform.hop_s
+        first, second = (transform.mixture[:, i, self.band] for i in (0, microphone))
+        self.power = power(first) + power(second)
+        reach_ms = 1.2 * np.abs(clear_delays_ms(transform, microphone)).max()
+        cells = round(float(np.clip(reach_ms, MIN_REACH_MS, MAX_REACH_MS)) / CELL_MS)
+        self.delays_ms = np.arange(-cells, cells + 1) * CELL_MS
+
+        # Bins that are fading hold more of the room than of the talker.
+        before = np.pad(self.power, [(1, 0), (0, 0)])[:-1]
+        tilt = 1 / (1 + self.frequencies_hz / 3000)
+        weights = self.power / (self.power + 0.3 * before + 1e-9) * (100 * tilt / tilt.sum())
+        weights *= self.hop_s / VOTING_S
+        points = _sphere_points(first, second)
+        balance = float(np.log((power(second).sum() + 1e-9) / (power(first).sum() + 1e-9))) / 2
+        geometries = [Geometry(shadow) for shadow in SHADOWS]
+        geometries += [Geometry(balance=balance), Geometry(is_panned=True)]
+        some = slice(None, None, 1 + len(points) // 80)
+        self.geometry = max(
+            geometries,
+            key=lambda g: self._votes(g, points[some], weights[some]).sum(1).max(1).sum(),
+        )
+        self.votes = self._votes(self.geometry, points, weights)
+
+    def _votes(self, geometry: Geometry, points: Array, weights: Array) -> Array:
+        halves = np.exp(geometry.log_ratios(self.delays_ms, self.frequencies_hz) / 2)
+        expected = _sphere_points(1 / halves, halves).transpose(1, 2, 0).copy()
+        votes = np.empty((*weights.shape, len(self.delays_ms)), np.float32)
+        np.matmul(points.swapaxes(0, 1), expected, out=votes.swapaxes(0, 1))
+        np.subtract(1 + TOLERANCE, votes, out=votes)
+        return np.asarray(np.divide(TOLERANCE * weights[..., None], votes, out=votes))
+
+    def along(self, cells: Array) -> Array:
+        """The votes[frame, frequency] for a track."""
+        return np.asarray(self.votes[np.arange(len(cells)), :, np.rint(cells).astype(int)])
+
+    def evidence(self, claimed: Array, weights: Array | None = None) -> Array:
+        """[frame, cell]: the weighted votes beyond what other talkers have claimed of each bin."""
+        totals = np.zeros(self.votes.shape[::2], np.float32)
+        weights = np.ones_like(claimed) if weights is None else weights
+        _sum_votes(self.votes, claimed, np.ascontiguousarray(weights, np.float32), totals)
+        return np.asarray(totals - np.median(totals, axis=1, keepdims=True))
+
+
+def clear_delays_ms(transform: Transform, microphone: int) -> Array:
+    """The delays in the frames where phase-transform correlation peaks best, less outliers."""
+    x = transform.mixture[..., : np.searchsorted(transform.frequencies_hz, BAND_HZ[1])]
+    cross = x[:, 0] * x[:, microphone].conj()
+    lags_ms = np.arange(-MAX_REACH_MS, MAX_REACH_MS, 2 * CELL_MS, dtype=np.float32)
+    turns = np.outer(transform.frequencies_hz[: x.shape[2]] / 1000, lags_ms)
+    correlation = (cross / (np.abs(cross) + 1e-9) @ np.exp(-2j * np.pi * turns)).real
+    peaks = correlation.max(1)
+    delays_ms = lags_ms[correlation.argmax(1)[peaks >= np.median(peaks)]] * (peaks.max() > 0)
+    return np.asarray(np.clip(delays_ms, *np.percentile(delays_ms, [5, 95])))
+
+
+def _sphere_points(first: Array, second: Array) -> Array:
+    """Level and phase differences as unit vectors, whose dot product measures likeness."""
+    cross, total = 2 * second * first.conj(), power(first) + power(second) + 1e-20
+    parts = [power(first) - power(second), cross.real, cross.imag]
+    return np.asarray(np.stack(parts, axis=-1) / total[..., None])
+
+
+@numba.njit(cache=True, fastmath=True)
+def _sum_votes(votes: Any, claimed: Any, weights: Any, totals: Any) -> None:
+    frames, bins, cells = votes.shape
+    for t in range(frames):
+        for f in range(bins):
+            taken, weight = claimed[t, f], weights[t, f]
+            for cell in range(cells):
+                excess = weight * votes[t, f, cell] - taken
+                totals[t, cell] += excess if excess > 0 else np.float32(0)

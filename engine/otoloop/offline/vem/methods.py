@@ -1,0 +1,180 @@
+"""`vem` and `em` as post-processors."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+from pydantic import Field
+from threadpoolctl import threadpool_limits
+
+from otoloop.errors import OtoloopError
+from otoloop.offline.processor import Options, Piece, Plan, PostProcessor
+from otoloop.offline.signals import Signal
+from otoloop.offline.stft import Array
+from otoloop.offline.vem import recipes
+from otoloop.offline.vem.linking import OVERLAP_S, Linker
+from otoloop.offline.vem.movement import Movement
+from otoloop.offline.vem.room import RoomModel
+from otoloop.offline.vem.spectra import Nmf, shares
+from otoloop.offline.vem.tracking import Tracks, track
+from otoloop.offline.vem.transform import Transform, power
+from otoloop.offline.vem.voices import voices_of
+from otoloop.sound import Samples
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TOP_RATE_HZ, LEAST_RATE_HZ = 16_000, 4_000
+MAX_SOURCES, MAX_FILTERS = 8, 32  # time grows with the cube of sources times channels
+PIECE_S, GUIDED_OVERLAP_S = 12.0, 0.5
+
+PUBLISHED = {"window_ms": 32, "components": 25, "iterations": 100}
+GUIDED = {"window_ms": 64, "components": 48, "iterations": 5}
+BLIND = {"window_ms": 96, "components": 16, "iterations": 10}
+
+
+class _SharedOptions(Options):
+    sources: int | None = Field(
+        None, ge=2, le=MAX_SOURCES, description="How many to find. Default: one for each guide."
+    )
+    window_ms: float | None = Field(
+        None, ge=16, le=256, description="The STFT's sine window, which hops by half."
+    )
+    components: int | None = Field(None, ge=1, le=256, description="NMF components a source.")
+    iterations: int | None = Field(None, ge=0, le=10_000, description="EM iterations.")
+
+
+class VemOptions(_SharedOptions):
+    recipe: Literal["tracked", "published"] = Field(
+        "tracked", description="Start from tracks and model the room, or do as the paper does."
+    )
+
+
+class EmOptions(_SharedOptions):
+    blocks: int = Field(
+        1, ge=1, le=100, description="Stretches a piece, each with its own filters."
+    )
+
+
+OptionsT = TypeVar("OptionsT", bound=_SharedOptions)
+
+
+class _Separator(PostProcessor[OptionsT]):
+    takes_guides: ClassVar[bool] = True
+
+    def __init__(self, options: OptionsT, guide_count: int = 0) -> None:
+        super().__init__(options, guide_count)
+        self.sources = options.sources or guide_count
+        if not self.sources:
+            raise OtoloopError("Say how many sources there are with --sources, or give guides.")
+        if guide_count not in (0, self.sources):
+            raise OtoloopError(f"{self.sources} sources need {self.sources} guides or none.")
+        if not 2 <= self.sources <= MAX_SOURCES:
+            raise OtoloopError(f"Give one guide for each source, from 2 to {MAX_SOURCES}.")
+        defaults = PUBLISHED if self._is_published() else GUIDED if guide_count else BLIND
+        self.chosen = defaults | options.model_dump(include=set(defaults), exclude_none=True)
+        self._linker, self._movement = Linker(), Movement()
+
+    @abstractmethod
+    def _is_published(self) -> bool: ...
+
+    @abstractmethod
+    def _published_images(self, mixture: Array, spectra: Nmf, piece: Piece) -> Array: ...
+
+    def names(self) -> list[str]:
+        return [f"source{i + 1}" for i in range(self.sources)]
+
+    def plan(self, recording: Signal) -> Plan:
+        instead = "For one channel, use --method complex-nmf."
+        if recording.channels == 1:
+            raise OtoloopError(f"{recording.name} is mono, but this needs two channels. {instead}")
+        if recording.channels * self.sources > MAX_FILTERS:
+            raise OtoloopError(
+                f"{self.sources} sources times {recording.channels} channels is over the limit "
+                f"of {MAX_FILTERS}. Keep fewer channels."
+            )
+        if recording.rate_hz < LEAST_RATE_HZ:
+            raise OtoloopError(f"{recording.name} has a rate under {LEAST_RATE_HZ} Hz.")
+        if not self.guide_count and _is_one_signal(recording):
+            raise OtoloopError(
+                f"The channels of {recording.name} are copies of one signal, or silent, so they "
+                f"tell nothing of direction. Give guides. {instead}"
+            )
+        overlap_s = GUIDED_OVERLAP_S if self.guide_count else OVERLAP_S
+        return Plan(min(recording.rate_hz, TOP_RATE_HZ), PIECE_S, overlap_s)
+
+    def process(self, piece: Piece) -> list[Samples]:
+        transform = Transform(piece.samples, piece.rate_hz, self.chosen["window_ms"])
+        with threadpool_limits(1):  # BLAS's idle threads would spin on the kernels' cores
+            images, tracks = self._separate(transform, piece)
+        signals, powers = transform.inverse(images), power(images).sum(2)
+        order = np.arange(self.sources)
+        if not self.guide_count:
+            masks = shares(powers + 1e-12)
+            voices = voices_of(masks, powers.sum(0), transform.frequencies_hz)
+            order = self._linker.order(signals, tracks.delays_ms, voices, piece.overlap)
+        times_s = piece.start / piece.rate_hz + transform.times_s
+        self._movement.add(times_s, tracks, powers.sum(2) * transform.scale**2, order)
+        return list(signals[order])
+
+    def _separate(self, transform: Transform, piece: Piece) -> tuple[Array, Tracks]:
+        components, seed = self.chosen["components"], self.options.seed
+        model: RoomModel | None = None
+        if piece.guides:
+            starts = 5 if self._is_published() else 1
+            spectra = recipes.guide_spectra(transform, piece.guides, components, seed, starts)
+        else:
+            model, tracks = recipes.start_blind(transform, self.sources, components, seed)
+            assert isinstance(model.spectra, Nmf)
+            spectra = model.spectra
+        if self._is_published():
+            images = self._published_images(transform.mixture, spectra, piece)
+            return images, track(transform, self.sources, shares(power(images).sum(2) + 1e-12))
+        if model is None:
+            model, tracks = recipes.start_guided(transform, spectra)
+        return recipes.tracked_vem(model, self.chosen["iterations"], piece.progress), tracks
+
+    def report(self) -> dict[str, Any]:
+        movement = self._movement.report(self.names())
+        start = "guided" if self.guide_count else "blind"
+        return {"start": start, **self.chosen, "movement": movement}
+
+    def draw(self) -> "Figure":
+        return self._movement.draw(self.names())
+
+
+class Vem(_Separator[VemOptions]):
+    """Moving sources, by variational EM."""
+
+    options_type = VemOptions
+
+    def _is_published(self) -> bool:
+        return self.options.recipe == "published"
+
+    def _published_images(self, mixture: Array, spectra: Nmf, piece: Piece) -> Array:
+        return recipes.published_vem(mixture, spectra, self.chosen["iterations"], piece.progress)
+
+
+class StaticEm(_Separator[EmOptions]):
+    """Sources that keep still, for the whole piece or within each block."""
+
+    options_type = EmOptions
+
+    def _is_published(self) -> bool:
+        return True
+
+    def _published_images(self, mixture: Array, spectra: Nmf, piece: Piece) -> Array:
+        iterations, blocks = self.chosen["iterations"], self.options.blocks
+        return recipes.static_em(mixture, spectra, iterations, blocks, piece.progress)
+
+
+def _is_one_signal(recording: Signal) -> bool:
+    """Whether there is sound, and all of it lies along one direction in channel space."""
+    products, step = np.zeros((recording.channels,) * 2), 1 << 18
+    for start in range(0, recording.frames, step):
+        samples = recording.read(start, start + step).astype(np.float64)
+        products += samples.T @ samples
+        *_, second, first = np.linalg.eigvalsh(products)
+        if second > 1e-6 * first:
+            return False
+    return bool(products.any())

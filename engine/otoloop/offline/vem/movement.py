@@ -1,0 +1,64 @@
+"""Each source's place over time, gathered piece by piece for the report and the picture."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from otoloop.offline.stft import Array
+from otoloop.offline.vem.tracking import Tracks
+from otoloop.pictures import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STEP_FRAMES = 3
+HEARD_DB = -15  # below a source's mean level, its place is only a guess between two sightings
+
+
+class Movement:
+    def __init__(self) -> None:
+        self._pieces: list[tuple[Array, Array, Array]] = []
+
+    def add(self, times_s: Array, tracks: Tracks, powers: Array, order: Array) -> None:
+        """powers[source, frame]. A piece takes over half-way through its overlap."""
+        starts = np.arange(0, len(times_s), STEP_FRAMES)
+        places = tracks.delays_ms[starts]
+        self._label = f"Delay of channel {tracks.microphone + 1} after channel 1 (ms)"
+        if tracks.geometry.is_panned:
+            self._label = "Place between the channels, by level"
+        piece = times_s[starts], places[:, order], np.add.reduceat(powers.T, starts)[:, order]
+        if self._pieces:
+            earlier = self._pieces.pop()
+            middle_s = (earlier[0][-1] + times_s[0]) / 2
+            self._pieces.append(_rows(earlier, earlier[0] < middle_s))
+            piece = _rows(piece, piece[0] >= middle_s)
+        self._pieces.append(piece)
+
+    def report(self, names: list[str]) -> dict[str, Any]:
+        times_s, delays_ms, is_heard = self._joined()
+        return {
+            "times_s": times_s.round(3),
+            "delays_ms": dict(zip(names, delays_ms.T.round(3), strict=True)),
+            "is_heard": dict(zip(names, is_heard.T, strict=True)),
+        }
+
+    def draw(self, names: list[str]) -> "Figure":
+        times_s, delays_ms, is_heard = self._joined()
+        figure = new_figure(8, 3.6)
+        axes = figure.subplots()
+        for name, delay_ms, heard in zip(names, delays_ms.T, is_heard.T, strict=True):
+            (line,) = axes.plot(times_s, np.where(heard, delay_ms, np.nan), lw=3, label=name)
+            axes.plot(times_s, delay_ms, ":", color=line.get_color(), lw=1)
+        axes.set(xlabel="Time (s)", ylabel=self._label)
+        axes.set_title("Movement of each source, dotted where it is quiet", loc="left")
+        figure.legend(loc="outside right center", frameon=False)
+        return figure
+
+    def _joined(self) -> tuple[Array, Array, Array]:
+        times_s, delays_ms, powers = map(np.concatenate, zip(*self._pieces, strict=True))
+        usual = np.maximum(powers.mean(0), 0.01 * powers.mean())
+        return times_s, delays_ms, powers > usual * 10 ** (HEARD_DB / 10)
+
+
+def _rows(piece: tuple[Array, Array, Array], kept: Array) -> tuple[Array, Array, Array]:
+    return piece[0][kept], piece[1][kept], piece[2][kept]
