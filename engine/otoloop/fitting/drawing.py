@@ -30,7 +30,7 @@ def draw_fit(
     fitting: Fitting, source: Audiogram | TargetTable, stability: "dict[str, Stability]"
 ) -> "Figure":
     count = len(fitting.ears) + isinstance(source, Audiogram)
-    figure = new_figure(4 * count + 0.5, 4)
+    figure = new_figure(4 * count + 0.5, 4.5)
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     if isinstance(source, Audiogram):
         axes = panels.pop(0)
@@ -48,12 +48,17 @@ def draw_fit(
             axes.plot(hz, gains[1], ".-", label="at any level")
         if stable := stability.get(side):
             most, bare = stable.most_gain_db, stable.stable_gain_db
+            if (most > gains[0] + 0.5).any():
+                axes.plot(hz, most, color="C3", lw=1, label="most, for soft sounds")
             axes.plot(hz, bare, "k:", label="stable, no canceller")
             axes.plot(hz, stable.cancelled_stable_gain_db, "k--", label="stable, with canceller")
             shade: dict[str, Any] = {"color": "C3", "alpha": 0.2, "lw": 0, "interpolate": True}
-            axes.fill_between(hz, bare, most, (most > bare).tolist(), label="too much", **shade)
+            axes.fill_between(
+                hz, bare, most, (most > bare).tolist(), label="needs the canceller", **shade
+            )
         axes.sharey(panels[0])
         _over_frequency(axes, f"{title(side)}: prescribed gain", "dB")
+        axes.legend(fontsize="small", frameon=False, ncols=2, loc=9, bbox_to_anchor=(0.5, -0.17))
     return figure
 
 

@@ -28,7 +28,7 @@ from otoloop.units import power_to_db
 
 RULE_NAMES = (*RULES, "table")
 TIMES = {"attack_ms", "release_ms"}
-SPEECH_CREST_DB = 6  # by which a band's level, while it carries speech, tops its long-term level
+SPEECH_CREST_DB = 9  # by which a band's level, while it carries speech, tops its long-term level
 SPEECH_SEED = 1  # not the test box's own, so that `verify` hears other syllables
 
 

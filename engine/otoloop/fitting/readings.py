@@ -8,7 +8,7 @@ does not keep anyone else from being fitted.
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from otoloop.fitting.labels import Label, label, names_values, role, words
 from otoloop.settings import parse_yaml
 from otoloop.tables import Row, number, read_table
 
-MAX_VALUES = 1_000_000
+MAX_VALUES = 300_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +85,8 @@ def _from_rows(rows: list[Row], source: str) -> Iterator[Reading]:
     names = _joined(rows[start - 1] if start else None, header)
     roles = {i: kind for i in range(len(names)) if (kind := _role_of(i, names, body))}
     columns = {i: label(n) for i, n in enumerate(names) if i not in roles and names_values(n)}
+    if len({heading.side for heading in columns.values()} - {None}) == 1:
+        columns |= {i: Label() for i in _strays(names, body) if i not in roles | columns}
     a_row_each = (
         all(c.hz is None or c.side for c in columns.values()) and "hz" not in roles.values()
     )
@@ -130,7 +132,7 @@ def _role_of(column: int, names: list[str], body: list[Row]) -> str | None:
     found = role(name)
     if found and not (found == "hz" and across):  # there, "Frequency" heads the other headings
         return found
-    if replace(label(name), in_spl=None) != Label():
+    if not label(name).blank:
         return None
     if "level" in words(name) and (across or any("gain" in words(other) for other in names)):
         return "level"
@@ -138,6 +140,16 @@ def _role_of(column: int, names: list[str], body: list[Row]) -> str | None:
     if cells and across and column == 0 and all(cell.hz is None for cell in cells):
         return "label"
     return "label" if cells and all(c.side and c.hz is None for c in cells) else None
+
+
+def _strays(names: list[str], body: list[Row]) -> list[int]:
+    """Columns of fives under any heading: beside one ear, they may be the other one misspelt."""
+    fives = ((i, [number(row.cells[i]) for row in body if row.cells[i]]) for i in range(len(names)))
+    return [
+        i
+        for i, values in fives
+        if len(values) > 1 and all(x is not None and x % 5 == 0 for x in values)
+    ]
 
 
 def _check_width(row: Row, names: list[str], where: str) -> None:
@@ -201,7 +213,7 @@ def _from_nested(
         yield Reading(outer, _text(node), where)
     elif (items := _items(node)) is not None:
         yield from _from_list(items, outer, frequencies, where)
-    elif outer.level_db is not None:
+    elif outer.level_db or (outer.side and re.search(r"\d", _text(node))):
         yield Reading(outer, _text(node), where)
 
 
@@ -220,8 +232,7 @@ def _from_mapping(
     for key, value in rest.items():
         found = label(key)
         if _holds_ears(value) and found.kind is None and found.level_db not in (50, 65, 80):
-            found = Label(listener=outer.listener or key) if names_values(key) else Label(key)
-            found = Label(key) if re.search(r"\d", key) else found
+            found = Label(listener=outer.listener or key)
         elif not names_values(key) and not isinstance(value, Mapping | list):
             continue
         yield from _from_nested(value, outer | found, frequencies, f"{where}: {key}")

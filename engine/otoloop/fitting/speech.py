@@ -17,7 +17,7 @@ SPECTRUM_DB = (
 RANGE_HZ = (100, 9000)
 REGIONS_HZ = (1000, 3000)  # what lies either side of these swells and fades on its own
 SYLLABLE_S, SYLLABLES = 0.125, 64
-SWING_DB = (20, 30, 40)  # from the softest syllable to the loudest, in each region
+SWING_DB = (40, 65, 65)  # from the softest syllable to the loudest, in each region
 
 
 def spectrum(frequencies_hz: ArrayLike) -> Floats:

@@ -16,6 +16,7 @@ TIME_WITHIN, TIME_WITHIN_MS = 0.1, 1
 MOST_DISTORTION_PERCENT = 3
 MOST_FILTER_DELAY_MS = 1.5
 HEADROOM_DB = 1.5  # that the output needs under the limit to be unlimited
+RINGING_DB = 1  # by which a detector overshoots after a step, so that the limit acts early
 CURVES_HZ = (500, 1000, 2000, 4000)
 CURVE_LEVELS_DB_SPL = tuple(range(10, 105, 5))
 DISTORTION_TONES = ((500, 70), (800, 70), (1600, 65))  # Hz and dB SPL, from ANSI S3.22
@@ -45,6 +46,7 @@ class EarResults:
     saturated_db_spl: Floats  # the most for a tone of any level
     loudest_db_spl: float
     loudest_peak_db_spl: float
+    loudest_allowed_db_spl: float  # the ceiling alone lets a square wave be 3 dB over a tone
     distortion_percent: Floats  # for DISTORTION_TONES
     delay_ms: Floats
     compressor_delay_ms: Floats
@@ -86,13 +88,15 @@ class EarResults:
         most = self.max_output_db_spl.max()
         over = max(
             (self.saturated_db_spl - self.max_output_db_spl).max(),
-            self.loudest_db_spl - most,
+            self.loudest_db_spl - self.loudest_allowed_db_spl,
             self.loudest_peak_db_spl - CREST_DB - most,
         )
         loudest = max(self.loudest_db_spl, self.saturated_db_spl.max())
         finding = f"at most {loudest:.1f} dB SPL, with peaks of {self.loudest_peak_db_spl:.1f}"
         finding += (
-            f"; {over:.1f} dB over the limit" if over > 0.05 else f"; the limit is {most:.1f}"
+            f"; {over:.1f} dB over the limit"
+            if over > 0.05
+            else f"; the limit for tones is {most:.1f}"
         )
         return Check("maximum output", bool(over <= 0.05), finding)
 
@@ -174,6 +178,9 @@ def _measure(config: Config, bands: Bands | None) -> EarResults:
         saturated_db_spl=tones.max(axis=0),
         loudest_db_spl=float(loudest[0]),
         loudest_peak_db_spl=float(loudest_peak[0]),
+        loudest_allowed_db_spl=min(
+            ceiling + CREST_DB, max(bands.max_output_db_spl) if bands else np.inf
+        ),
         distortion_percent=np.array([box.distortion_percent(*t)[0] for t in DISTORTION_TONES]),
         delay_ms=filter_delay + 1000 * box.delays.forward / config.rate_hz,
         compressor_delay_ms=filter_delay + 1000 * box.delays.stage / config.rate_hz,
@@ -223,7 +230,7 @@ def _set_times(config: Config, bands: Bands | None, limits: Floats) -> tuple[Flo
     attack_left, release_left = design.ansi_steps_left(bands)
     high = design.ANSI_HIGH_DB_SPL + config.forward.gain_db
     room = limits - high - design.static_gain_db(bands, high, limited=False)
-    unlimited = room > design.ATTACK_WITHIN_DB + HEADROOM_DB
+    unlimited = room > design.ATTACK_WITHIN_DB + HEADROOM_DB + RINGING_DB
     return (
         np.where((attack_left <= design.MOST_LEFT) & unlimited, bands.each("attack_ms"), np.nan),
         np.where(release_left <= design.MOST_LEFT, bands.each("release_ms"), np.nan),
