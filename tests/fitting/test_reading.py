@@ -28,6 +28,8 @@ LAYOUTS = {
     + "".join(f"{s},{f},{x}\n" for s, f, x in LONG),
     "row.csv": "id,age,L500,L1000,L2000,L4000,R500,R1000,R2000,R4000\n"
     "L7,71,20,30,45,60,15,25,50,70",
+    "units_row.csv": TALL.replace("\n", "\nHz,dB,dB\n", 1),
+    "exponent.csv": "ear,5E+02,1E+03,2E+03,4E+03\nL,20,30,45,60\nR,15,25,50,70",
     "spaces.txt": "freq  left  right\n500  20  15\n1000  30  25\n2000  45  50\n4000  60  70",
     "maps.yaml": "name: Ann\nage: 71\nleft: {500: 20, 1k: 30, 2 kHz: 45, 4000 Hz: 60}\n"
     "right: {500: 15, 1000: 25, 2000: 50, 4000: 70, 8000: null}",
@@ -99,7 +101,8 @@ def test_a_bad_threshold_is_named_with_its_place(read, cell, message):
         (TALL.replace("right", "rihgt"), "rihgt"),
         ("frequency,left\n500,20\n1000,30", "Too few frequencies"),
         ("ear,500,1000,2000\nleft,1,2,3\nrihgt,1,2,3", "left ear or the right"),
-        ("ear,50O,1000,2000,500\nleft,1,2,3,4", "mistyped"),
+        ("ear,50O,750,1000,2000\nleft,1,2,3,4", "mistyped"),
+        ("ear,,500,1000,2000\nleft,5,5,10,15\nright,5,5,10,15", "has no frequency"),
         ("", "no table"),
     ],
 )
@@ -125,9 +128,9 @@ def test_bad_yaml_is_refused(read, text, message):
 
 
 def test_listeners_are_chosen_by_name_or_row(read):
-    named = "ID,ear,500,1000,2000\nann,L,1,2,3\nann,R,4,5,6\nBob,L,7,8,666\nBob,R,9,9,9"
+    named = "ID,ear,500,1000,2000\nann,L,1,2,3\nAnn.,R,4,5,6\nBob,L,7,8,666\nBob,R,9,9,9"
     assert read(named, listener="ANN").ears["right"].values_db == (4, 5, 6)
-    with pytest.raises(OtoloopError, match=r"2 listeners \(ann, Bob\)"):
+    with pytest.raises(OtoloopError, match=r"2 listeners \(Ann., Bob\)"):
         read(named)
     with pytest.raises(OtoloopError, match="no listener 'cy'"):
         read(named, listener="cy")

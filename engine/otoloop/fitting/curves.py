@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from otoloop.errors import OtoloopError, nearest
 from otoloop.fitting.design import Floats, between
+from otoloop.fitting.labels import same_name
 from otoloop.fitting.readings import Reading
 from otoloop.fitting.settings import SIDES
 from otoloop.tables import number
@@ -26,15 +27,17 @@ class Curve:
 
 
 def of_listener(readings: list[Reading], listener: str | None, source: object) -> list[Reading]:
-    names = list(dict.fromkeys(r.label.listener for r in readings if r.label.listener))
+    keys = {
+        name: same_name(name) for name in dict.fromkeys(r.label.listener for r in readings) if name
+    }
+    spellings = {key: name for name, key in keys.items()}
+    names = list(spellings.values())
     if not readings:
         raise OtoloopError(f"{source} holds no values by frequency.")
     if listener is None and len(names) <= 1:
         return readings
-    wanted = str(listener).strip()
-    matches = [wanted] if wanted in names else [n for n in names if n.lower() == wanted.lower()]
-    if listener is not None and len(matches) == 1:
-        return [reading for reading in readings if reading.label.listener == matches[0]]
+    if listener is not None and (wanted := same_name(str(listener))) in spellings:
+        return [r for r in readings if keys.get(r.label.listener or "") == wanted]
     if not names:
         raise OtoloopError(f"{source} names no listeners, so leave out --listener.")
     some = ", ".join(names if len(names) < 7 else [*names[:3], "…", names[-1]])

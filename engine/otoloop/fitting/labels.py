@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 from otoloop.tables import number
 
@@ -63,6 +64,7 @@ def words(text: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def label(text: str) -> Label:
     """Numbers up to 20 are kHz, and those up to 120 are input levels unless they say Hz."""
+    text = normalize("NFKC", text) if (bare := number(text)) is None else f"{abs(bare):f}"
     if nhanes := _NHANES.fullmatch(text.strip().lower()):
         return label(f"{nhanes[1]} {nhanes[3]} {'retest' if nhanes[2] == '2' else ''}")
     text = re.sub(r"(?<=dB |HL |PL )re\b.*", "", text)  # "dB re 20 µPa" names no ear
@@ -91,6 +93,11 @@ def role(text: str) -> str | None:
         return None
     said = set(words(text))
     return next((name for name, known in ROLE_WORDS.items() if said & known), None)
+
+
+def same_name(text: str) -> str:
+    """A listener's name, without the differences that retyping brings."""
+    return " ".join(normalize("NFKC", text).casefold().split()).strip(" .")
 
 
 def names_values(text: str) -> bool:

@@ -59,7 +59,9 @@ def _limited(readings: Iterator[Reading], source: object) -> list[Reading]:
 def _frequency(text: str, where: str) -> Label:
     """A cell that must be a frequency, unless it names a summary such as PTA."""
     found = label(text)
-    if found.kind == "other" or (found.hz and re.fullmatch(r"(?i)[\d\s.,']+(k\d?)?\s*(hz)?", text)):
+    if found.kind == "other" or (
+        found.hz and re.fullmatch(r"(?i)[\d\s.,']+(e\+?\d+|k\d?)?\s*(hz)?", text)
+    ):
         return found
     hint = " Are the columns swapped?" if number(text) is not None else ""
     raise OtoloopError(f"{where}: '{text}' is not a frequency.{hint}")
@@ -85,7 +87,7 @@ def _from_rows(rows: list[Row], source: str) -> Iterator[Reading]:
     names = _joined(rows[start - 1] if start else None, header)
     roles = {i: kind for i in range(len(names)) if (kind := _role_of(i, names, body))}
     columns = {i: label(n) for i, n in enumerate(names) if i not in roles and names_values(n)}
-    if len({heading.side for heading in columns.values()} - {None}) == 1:
+    if "hz" not in roles.values() or len({c.side for c in columns.values()} - {None}) == 1:
         columns |= {i: Label() for i in _strays(names, body) if i not in roles | columns}
     a_row_each = (
         all(c.hz is None or c.side for c in columns.values()) and "hz" not in roles.values()
@@ -93,13 +95,17 @@ def _from_rows(rows: list[Row], source: str) -> Iterator[Reading]:
     above: dict[int, str] = {}
     for count, row in enumerate(body, 1):
         where = f"{source}, line {row.line}"
+        has_digits = any(re.search(r"\d", cell) for cell in row.cells)
+        is_units = count == 1 and "hz" in roles.values() and not has_digits
+        if is_units or not any(row.cells[i] for i in columns):
+            continue
         if _is_header(row) and not any(number(row.cells[i]) is not None for i in columns):
             raise OtoloopError(f"{where}: a second table starts here. Keep to one header.")
         _check_width(row, names, where)
-        if not any(row.cells[i] for i in columns):
-            continue
         beside = Label(listener=str(count) if a_row_each else None)
         for i, kind in roles.items():
+            if beside.kind == "other" and kind == "hz":
+                continue
             text = row.cells[i] or ("" if kind == "hz" else above.get(i, ""))  # merged cells
             above[i] = text
             beside |= _as_label(kind, text, where)
@@ -108,11 +114,13 @@ def _from_rows(rows: list[Row], source: str) -> Iterator[Reading]:
 
 
 def _is_header(row: Row) -> bool:
+    """It has a column of frequencies, or three frequencies that are in order or name an ear."""
     if any(role(cell) == "hz" for cell in row.cells):
-        return True
-    found = [hz for cell in row.cells if (hz := label(cell).hz)]
-    is_data = all(number(cell) is not None for cell in row.cells) and found != sorted(found)
-    return len(found) >= 3 and min(found) < 1000 < max(found) and not is_data
+        return sum(map(bool, row.cells)) > 1
+    found = [heading for heading in map(label, row.cells) if heading.hz]
+    hz = [heading.hz or 0 for heading in found]
+    in_order = hz[:3] in (sorted(set(hz[:3])), sorted(set(hz[:3]), reverse=True))
+    return len(hz) >= 3 and min(hz) < 1000 < max(hz) and (in_order or bool(found[0].side))
 
 
 def _joined(upper: Row | None, header: Row) -> list[str]:
@@ -143,7 +151,7 @@ def _role_of(column: int, names: list[str], body: list[Row]) -> str | None:
 
 
 def _strays(names: list[str], body: list[Row]) -> list[int]:
-    """Columns of fives under any heading: beside one ear, they may be the other one misspelt."""
+    """Columns of fives, as thresholds are: their heading may be an ear or a frequency misspelt."""
     fives = ((i, [number(row.cells[i]) for row in body if row.cells[i]]) for i in range(len(names)))
     return [
         i

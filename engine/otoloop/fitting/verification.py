@@ -73,6 +73,17 @@ class EarResults:
         error = np.where(self.limited, np.maximum(error, 0), error)
         return error[:, np.isin(self.frequencies_hz, self.bands_hz)]
 
+    @property
+    def over_limit_db(self) -> float:
+        """How far the worst of the tones, sudden sounds and peaks passes its limit."""
+        tones = (self.saturated_db_spl - self.max_output_db_spl).max()
+        peaks = self.loudest_peak_db_spl - CREST_DB - self.max_output_db_spl.max()
+        return float(max(tones, peaks, self.loudest_db_spl - self.loudest_allowed_db_spl))
+
+    @property
+    def speech_range(self) -> NDArray[np.bool_]:
+        return (self.frequencies_hz >= 1000) & (self.frequencies_hz <= 4000)
+
     def _gain_check(self) -> Check:
         error = self.gain_error_db
         level, band = np.unravel_index(np.abs(error).argmax(), error.shape)
@@ -86,11 +97,7 @@ class EarResults:
 
     def _output_check(self) -> Check:
         most = self.max_output_db_spl.max()
-        over = max(
-            (self.saturated_db_spl - self.max_output_db_spl).max(),
-            self.loudest_db_spl - self.loudest_allowed_db_spl,
-            self.loudest_peak_db_spl - CREST_DB - most,
-        )
+        over = self.over_limit_db
         loudest = max(self.loudest_db_spl, self.saturated_db_spl.max())
         finding = f"at most {loudest:.1f} dB SPL, with peaks of {self.loudest_peak_db_spl:.1f}"
         finding += (
@@ -116,7 +123,7 @@ class EarResults:
         return Check("distortion", bool(worst <= MOST_DISTORTION_PERCENT), f"at most {worst:.2f}%")
 
     def _delay_check(self) -> Check:
-        inside = (self.frequencies_hz >= 1000) & (self.frequencies_hz <= 4000)
+        inside = self.speech_range
         delay, own = self.delay_ms[inside], self.compressor_delay_ms[inside].max()
         finding = (
             f"{delay.min():.2f} to {delay.max():.2f} ms from 1 to 4 kHz, of which the compressor"
