@@ -12,6 +12,8 @@ _HOMES = {
     "Options": "processor",
     "Piece": "processor",
     "Plan": "processor",
+    "omp": "sparse.coding",
+    "Coder": "sparse.coding",
 }
 __all__ = list(_HOMES)
 

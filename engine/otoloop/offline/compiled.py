@@ -1,0 +1,22 @@
+"""How the inner loops are compiled: cached on disk, vectorised, and free of the GIL.
+
+The loops index single elements and avoid array expressions, which take far longer to compile.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def compiled(function: F) -> F:
+    return cast(F, numba.jit(nopython=True, cache=True, nogil=True, **_OPTIONS)(function))
+
+
+def inner(function: F) -> F:
+    """For a function that only compiled code calls, and so is cached inside its callers."""
+    return cast(F, numba.jit(nopython=True, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))

@@ -1,0 +1,152 @@
+"""Sparse codes of frames. Rows are atoms and rows are frames, so frames ≈ codes @ dictionary."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from otoloop.errors import OtoloopError
+from otoloop.offline.sparse import loops
+from otoloop.offline.sparse.lanes import LANES
+from otoloop.offline.stft import Array
+
+MAX_ATOMS = 16_384  # the Gram matrix then takes 1 GB
+GRAM_BLOCK = 128
+CACHE_LINE = 16  # floats
+
+
+class Coder:
+    """A dictionary made ready, once, for any number of calls. Atoms may have any norm."""
+
+    def __init__(self, dictionary: ArrayLike) -> None:
+        atoms = _matrix(dictionary, "The dictionary")
+        if not 1 <= len(atoms) <= MAX_ATOMS:
+            raise OtoloopError(f"A dictionary holds 1 to {MAX_ATOMS:,} atoms, not {len(atoms):,}.")
+        norms = np.sqrt(_energies(atoms, "The dictionary"))
+        self._to_unit = None
+        if np.abs(norms - 1).max() > 4 * np.finfo(atoms.dtype).eps:
+            self._to_unit = 1 / np.where(norms > 0, norms, np.inf).astype(atoms.dtype)
+            atoms = atoms * self._to_unit[:, None]
+        self._atoms, self._single = atoms, atoms.astype(np.float32, copy=False)
+        self._gram = _gram(self._single)
+
+    def omp(
+        self,
+        frames: ArrayLike,
+        n_atoms: int | None = None,
+        max_error: ArrayLike | None = None,
+        order_recursive: bool = False,
+    ) -> Array:
+        """Orthogonal matching pursuit, until `n_atoms` or a squared error of `max_error`."""
+        rows, correlations, _ = self._correlate(frames)
+        steps, errors = _stop_rules(n_atoms, max_error, len(rows), min(self._atoms.shape))
+        codes = correlations if rows.dtype == np.float32 else np.empty(correlations.shape)
+        atoms = self._single if rows.dtype == np.float32 else self._atoms.astype(float, copy=False)
+        steps = min(steps, *atoms.shape)
+        support, exact = np.zeros(steps, np.int64), np.zeros((3, atoms.shape[1]))
+        inverse, transposed = _zero_rows(steps, steps), _zero_rows(steps, steps)
+        loops.orthogonal_pursuit(
+            *(correlations, codes, self._gram, atoms, rows, errors, bool(order_recursive)),
+            *(support, inverse, transposed, exact, *self._scratch(7)),
+        )
+        return self._finish(codes, frames)
+
+    def matching_pursuit(
+        self, frames: ArrayLike, n_atoms: int | None = None, max_error: ArrayLike | None = None
+    ) -> Array:
+        """Plain matching pursuit. A step may choose an atom again, and `n_atoms` counts steps."""
+        rows, codes, energies = self._correlate(frames)
+        steps, errors = _stop_rules(n_atoms, max_error, len(rows), 16 * rows.shape[1])
+        scratch = self._scratch(3)
+        loops.matching_pursuit(codes, self._gram, energies.astype(float), steps, errors, *scratch)
+        return self._finish(codes, frames)
+
+    def lasso(self, frames: ArrayLike, penalty: float, slack: float = 1e-3) -> Array:
+        """Basis pursuit denoising: minimise ½‖x − γD‖² + penalty·‖γ‖₁ over unit-norm atoms."""
+        if not penalty > 0:
+            raise OtoloopError(f"The penalty must be above 0, not {penalty}.")
+        rows, codes, _ = self._correlate(frames)
+        members = np.zeros(min(len(self._atoms), 2 * rows.shape[1] + 32), np.int64)
+        scratch = members, *self._scratch(len(members) + 7)
+        loops.lasso(codes, self._gram, float(penalty), float(slack), *scratch)
+        return self._finish(codes, frames)
+
+    def _correlate(self, frames: ArrayLike) -> tuple[Array, Array, Array]:
+        rows = _matrix(np.atleast_2d(frames), "The frames")
+        if rows.shape[1] != self._atoms.shape[1]:
+            raise OtoloopError(
+                f"The frames have {rows.shape[1]} samples but the atoms have "
+                f"{self._atoms.shape[1]}. Rows are frames, and rows are atoms."
+            )
+        energies = _energies(rows, "The frames")
+        return rows, rows.astype(np.float32, copy=False) @ self._single.T, energies
+
+    def _scratch(self, rows: int) -> tuple[Array, Array]:
+        return np.zeros(self._gram.shape[1], np.int64), _zero_rows(rows, len(self._gram))
+
+    def _finish(self, codes: Array, frames: ArrayLike) -> Array:
+        if self._to_unit is not None:
+            codes *= self._to_unit
+        return codes[0] if np.ndim(frames) == 1 else codes
+
+
+def omp(
+    dictionary: ArrayLike,
+    frames: ArrayLike,
+    n_atoms: int | None = None,
+    max_error: ArrayLike | None = None,
+    order_recursive: bool = False,
+) -> Array:
+    """Codes[frame, atom] by orthogonal matching pursuit. See `Coder.omp`."""
+    return Coder(dictionary).omp(frames, n_atoms, max_error, order_recursive)
+
+
+def _gram(atoms: Array) -> Array:
+    """Half by BLAS and half mirrored: numpy's own mirroring costs as much as the product."""
+    size = len(atoms)
+    gram = _padded_rows(size, size)
+    gram[:, size:] = 0
+    for top in range(0, size, GRAM_BLOCK):
+        rows = slice(top, top + GRAM_BLOCK)
+        np.matmul(atoms[rows], atoms[top:].T, out=gram[rows, top:size])
+    loops.mirror(gram, GRAM_BLOCK)
+    return gram
+
+
+def _padded_rows(rows: int, columns: int) -> Array:
+    """Rows of whole blocks that start on cache lines, with one more so that they differ in set."""
+    width = -(-columns // LANES) * LANES + CACHE_LINE
+    store = np.empty(rows * width + CACHE_LINE, np.float32)
+    skip = -store.ctypes.data // store.itemsize % CACHE_LINE
+    return store[skip : skip + rows * width].reshape(rows, width)
+
+
+def _zero_rows(rows: int, columns: int) -> Array:
+    matrix = _padded_rows(rows, columns)
+    matrix.fill(0)
+    return matrix
+
+
+def _matrix(values: ArrayLike, name: str) -> Array:
+    array = np.asarray(values)
+    if array.ndim != 2 or array.shape[1] == 0 or array.dtype.kind not in "fiu":
+        raise OtoloopError(f"{name} should be rows of real numbers, not of shape {array.shape}.")
+    return np.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64)
+
+
+def _energies(rows: Array, name: str) -> Array:
+    energies: Array = np.einsum("ij,ij->i", rows, rows)
+    if not (energies < 1e37).all():
+        raise OtoloopError(f"{name} must not hold values that are NaN, infinite or huge.")
+    return energies
+
+
+def _stop_rules(
+    n_atoms: int | None, max_error: ArrayLike | None, frames: int, unlimited: int
+) -> tuple[int, Array]:
+    if n_atoms is None and max_error is None:
+        raise OtoloopError("Give n_atoms, max_error or both.")
+    if n_atoms is not None and (n_atoms < 0 or n_atoms != int(n_atoms)):
+        raise OtoloopError(f"n_atoms must be a whole number from 0, not {n_atoms}.")
+    errors = np.asarray(0 if max_error is None else max_error, float)
+    if errors.shape not in ((), (frames,)) or not (errors >= 0).all():
+        raise OtoloopError("max_error must be 0 or more: one number, or one for each frame.")
+    return unlimited if n_atoms is None else int(n_atoms), np.full(frames, errors)
