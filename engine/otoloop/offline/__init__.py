@@ -14,6 +14,10 @@ _HOMES = {
     "Plan": "processor",
     "omp": "sparse.coding",
     "Coder": "sparse.coding",
+    "learn_dictionary": "sparse.learning",
+    "learn_nmf": "nmf.learning",
+    "load_model": "models",
+    "evaluate": "evaluation",
 }
 __all__ = list(_HOMES)
 

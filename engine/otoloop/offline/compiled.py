@@ -10,6 +10,7 @@ import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Without numba's runtime, a loop cannot allocate, and counts no references.
 _OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
@@ -17,6 +18,7 @@ def compiled(function: F) -> F:
     return cast(F, numba.jit(nopython=True, cache=True, nogil=True, **_OPTIONS)(function))
 
 
-def inner(function: F) -> F:
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that only compiled code calls, and so is cached inside its callers."""
-    return cast(F, numba.jit(nopython=True, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    jit = numba.jit(nopython=True, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    return cast(Callable[..., Any], jit(function))

@@ -48,9 +48,10 @@ def stream(
             fitted(resample(output, rate_hz, recording.rate_hz), len(original))
             for output in outputs
         ]
-        if plan.shares_high_band and rate_hz < recording.rate_hz:
+        if rate_hz != recording.rate_hz and all(x.shape == samples.shape for x in outputs):
             kept = fitted(resample(samples, rate_hz, recording.rate_hz), len(original))
-            _share_high_band(original - kept, outputs, restored, rate_hz)
+            first = -1 if plan.high_band == "last" else 0
+            _share_high_band(original - kept, outputs[first:], restored[first:], rate_hz)
         for output, tail in zip(restored, tails, strict=False):
             output[:overlap] = tail + fade_in * (output[:overlap] - tail)
         done = len(original) - (overlap if stop < recording.frames else 0)
@@ -98,8 +99,6 @@ def _share_high_band(
     high_band: Samples, outputs: list[Samples], restored: list[Samples], rate_hz: int
 ) -> None:
     """Deal out the band that the method never saw, as it dealt out the top of the band it saw."""
-    if any(output.shape[1] != high_band.shape[1] for output in outputs):
-        return
     frames, block = len(outputs[0]), max(1, round(SHARE_BLOCK_S * rate_hz))
     starts = np.arange(0, frames, block)
     treble = [np.diff(np.pad(output, [(2, 2), (0, 0)]), 4, axis=0) for output in outputs]

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
 
@@ -40,7 +40,8 @@ class Plan:
     rate_hz: int | None = None  # the rate it works at, if not the recording's own
     piece_s: float = 30.0  # the longest piece, overlap included
     overlap_s: float = 1.0  # shared by neighbours, and cross-faded; at most a third of a piece
-    shares_high_band: bool = True  # whether outputs share the band that `rate_hz` cannot hold
+    # The band that `rate_hz` cannot hold is shared among the outputs, or all given to the last.
+    high_band: Literal["shared", "last"] = "shared"
 
 
 @dataclass(frozen=True)

@@ -55,16 +55,21 @@ class Stft:
         return self.size // 2 + 1
 
     def forward(self, samples: Array) -> Array:
-        from scipy.fft import rfft
-
-        frames = split(np.moveaxis(samples, 0, -1), self.size, self.hop)
-        spectra = rfft(frames * self.window, axis=-1)
+        spectra = self.analyse(np.moveaxis(samples, 0, -1))
         return np.ascontiguousarray(np.moveaxis(spectra, (-1, -2), (0, 1)))
 
     def inverse(self, spectra: Array, length: int) -> Array:
+        return np.moveaxis(self.synthesise(np.moveaxis(spectra, (0, 1), (-1, -2)), length), -1, 0)
+
+    def analyse(self, samples: Array) -> Array:
+        """`forward` without the transposing: samples[..., time] to spectra[..., frame, bin]."""
+        from scipy.fft import rfft
+
+        return np.asarray(rfft(split(samples, self.size, self.hop) * self.window))
+
+    def synthesise(self, spectra: Array, length: int) -> Array:
         from scipy.fft import irfft
 
-        frames = irfft(np.moveaxis(spectra, (0, 1), (-1, -2)), self.size, axis=-1)
+        frames = irfft(spectra, self.size)
         frames *= self.window
-        weight = self.window.astype(frames.dtype) ** 2
-        return np.moveaxis(overlap_add(frames, self.hop, weight, length), -1, 0)
+        return overlap_add(frames, self.hop, self.window.astype(frames.dtype) ** 2, length)

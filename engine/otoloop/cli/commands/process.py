@@ -13,6 +13,10 @@ app = typer.Typer()
 Sound = Annotated[Path, typer.Argument(metavar="SOUND", help="A sound file of any length.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 Picture = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the result.")]
+Dictionary = Annotated[
+    Path | None,
+    typer.Option(metavar="MODEL.npz", help="From `otoloop learn dictionary`; else cosines."),
+]
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed of every random choice.")]
 
 
@@ -39,6 +43,112 @@ def separate(
     """Split a mixture into source1.wav, source2.wav and so on."""
     options = _options(settings, model=model, sources=sources, seed=seed)
     _apply(method, sound, out, options, picture, as_json, guide)
+
+
+@app.command()
+def code(
+    sound: Sound,
+    out: Out,
+    model: Dictionary = None,
+    coder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="omp (the default), ormp, mp, lasso or vq.")
+    ] = None,
+    atoms: Annotated[int | None, typer.Option(metavar="N", help="The most a frame.")] = None,
+    snr_db: Annotated[
+        float | None, typer.Option(metavar="DB", help="Stop each frame at this error.")
+    ] = None,
+    settings: Settings = None,
+    picture: Picture = None,
+    as_json: Json = False,
+) -> None:
+    """Rebuild a sound from a few atoms a frame: coded.wav and residual.wav."""
+    options = _options(settings, model=model, coder=coder, atoms=atoms, snr_db=snr_db)
+    _apply("code", sound, out, options, picture, as_json)
+
+
+@app.command()
+def denoise(
+    sound: Sound,
+    out: Out,
+    model: Dictionary = None,
+    settings: Settings = None,
+    picture: Picture = None,
+    as_json: Json = False,
+) -> None:
+    """Remove steady noise, which it measures itself: denoised.wav and noise.wav."""
+    _apply("denoise", sound, out, _options(settings, model=model), picture, as_json)
+
+
+@app.command()
+def post(
+    sound: Sound,
+    out: Out,
+    steps: Annotated[
+        list[str],
+        typer.Option(
+            "--step",
+            metavar="STEP",
+            help="A method's name, or 'method: NAME, KEY: VALUE, ...'; repeat to chain.",
+        ),
+    ],
+    picture: Picture = None,
+    as_json: Json = False,
+) -> None:
+    """Apply any post-processor, or a chain of them. `otoloop methods` lists them."""
+    from otoloop.offline.chain import run_chain
+    from otoloop.offline.runner import check_picture
+    from otoloop.settings import parse_yaml
+
+    check_picture(picture)
+    entries = [
+        parse_yaml(f"{{{step.strip().removeprefix('{').removesuffix('}')}}}", f"--step {step}")
+        if ":" in step
+        else step
+        for step in steps
+    ]
+    with progress_bar("post") as progress:
+        results = run_chain(entries, sound, out, progress)
+    files = [path for result in results for path in result.files.values()]
+    if picture:
+        from otoloop.offline.spectrograms import draw_spectrograms
+        from otoloop.pictures import save_figure
+
+        save_figure(draw_spectrograms([sound, *files]), picture)
+    if as_json:
+        print_json({"steps": [{"files": x.files, **x.report} for x in results], "picture": picture})
+        return
+    for path in filter(None, [*files, picture]):
+        print(f"Wrote {path}")
+
+
+@app.command()
+def methods(
+    name: Annotated[str | None, typer.Argument(help="Show this method's settings.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the post-processors, or one's settings."""
+    from otoloop.offline import registry
+    from otoloop.settings import describe
+
+    if name is None:
+        names = list(registry.methods())
+        print_json({"methods": names}) if as_json else print("\n".join(names))
+        return
+    kind = registry.find(name).options_type
+    defaults = {key: x.default for key, x in kind.model_fields.items() if not x.is_required()}
+    rows = {
+        key: {"default": defaults.get(key), "takes": takes, "help": text}
+        for key, (takes, text) in describe(kind).items()
+    }
+    if as_json:
+        print_json({"method": name, "settings": rows})
+        return
+    for key, row in rows.items():
+        default = "" if row["default"] is None else f" = {row['default']}"
+        print(
+            f"{key}{default}\n    {row['help']}"
+            + (f" Takes: {row['takes']}." if row["takes"] else "")
+        )
 
 
 def _options(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from otoloop.errors import OtoloopError
-from otoloop.offline.sparse import loops
+from otoloop.offline.sparse import loops, products
 from otoloop.offline.sparse.lanes import LANES
 from otoloop.offline.stft import Array
 
@@ -21,7 +21,7 @@ class Coder:
         if not 1 <= len(atoms) <= MAX_ATOMS:
             raise OtoloopError(f"A dictionary holds 1 to {MAX_ATOMS:,} atoms, not {len(atoms):,}.")
         norms = np.sqrt(_energies(atoms, "The dictionary"))
-        self._to_unit = None
+        self._given, self._to_unit = atoms, None
         if np.abs(norms - 1).max() > 4 * np.finfo(atoms.dtype).eps:
             self._to_unit = 1 / np.where(norms > 0, norms, np.inf).astype(atoms.dtype)
             atoms = atoms * self._to_unit[:, None]
@@ -69,6 +69,14 @@ class Coder:
         loops.lasso(codes, self._gram, float(penalty), float(slack), *scratch)
         return self._finish(codes, frames)
 
+    def synthesise(self, codes: Array) -> Array:
+        """The frames that codes[frame, atom] stand for, in single precision."""
+        if codes.shape[1:] != (len(self._atoms),):
+            raise OtoloopError(f"Codes should be [frame, {len(self._atoms)}], not {codes.shape}.")
+        frames = np.zeros((len(codes), self._given.shape[1]), np.float32)
+        products.synthesise(np.ascontiguousarray(codes, np.float32), self._given, frames)
+        return frames
+
     def _correlate(self, frames: ArrayLike) -> tuple[Array, Array, Array]:
         rows = _matrix(np.atleast_2d(frames), "The frames")
         if rows.shape[1] != self._atoms.shape[1]:
@@ -97,6 +105,11 @@ def omp(
 ) -> Array:
     """Codes[frame, atom] by orthogonal matching pursuit. See `Coder.omp`."""
     return Coder(dictionary).omp(frames, n_atoms, max_error, order_recursive)
+
+
+def unit_rows(rows: Array) -> Array:
+    norms = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))[:, None]
+    return np.asarray(rows / np.maximum(norms, 1e-300), dtype=np.float32)
 
 
 def _gram(atoms: Array) -> Array:

@@ -4,6 +4,7 @@ numba's vectoriser neither holds a sum in registers across an inner loop nor fin
 quickly. Places are flat indices into C-ordered float32 arrays, and are not checked.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +16,7 @@ LANES = 64
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("fast",)
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
 
 class _BlockType(types.Type):  # type: ignore[misc]
@@ -25,25 +27,29 @@ _BLOCK = _BlockType("Block")
 register_model(_BlockType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _zeros(_: Any) -> Any:
+@_intrinsic
+def zeros(_: Any) -> Any:
     return _BLOCK(), lambda *_: _VECTOR(None)
 
 
-def _load(_: Any, array: Any, place: Any) -> Any:
+@_intrinsic
+def load(_: Any, array: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, signature, values), align=4)
 
     return _BLOCK(array, types.intp), emit
 
 
-def _store(_: Any, array: Any, place: Any, block: Any) -> Any:
+@_intrinsic
+def store(_: Any, array: Any, place: Any, block: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
     return types.void(array, types.intp, _BLOCK), emit
 
 
-def _add_scaled(_: Any, total: Any, weight: Any, block: Any) -> Any:
+@_intrinsic
+def add_scaled(_: Any, total: Any, weight: Any, block: Any) -> Any:
     """total + weight · block."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -53,7 +59,8 @@ def _add_scaled(_: Any, total: Any, weight: Any, block: Any) -> Any:
     return _BLOCK(_BLOCK, types.float32, _BLOCK), emit
 
 
-def _peak(_: Any, block: Any) -> Any:
+@_intrinsic
+def peak(_: Any, block: Any) -> Any:
     """The largest magnitude."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -63,7 +70,8 @@ def _peak(_: Any, block: Any) -> Any:
     return types.float32(_BLOCK), emit
 
 
-def _reaching(_: Any, block: Any, bound: Any) -> Any:
+@_intrinsic
+def reaching(_: Any, block: Any, bound: Any) -> Any:
     """A bit for each lane, set where its magnitude is `bound` or more."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -88,8 +96,3 @@ def _call(builder: Any, name: str, result: Any, vector: Any) -> Any:
     kind = ir.FunctionType(result, [_VECTOR])
     function = get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
     return builder.call(function, [vector], fastmath=_FAST)
-
-
-zeros, load, store, add_scaled, peak, reaching = map(
-    intrinsic, (_zeros, _load, _store, _add_scaled, _peak, _reaching)
-)

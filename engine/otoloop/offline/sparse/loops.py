@@ -135,7 +135,9 @@ def orthogonal_pursuit(
         for m in range(size if order_recursive else 0):
             gains[m], outside[m] = left[m] * left[m], 1
         while count < max_atoms and energy > max_errors[f]:
-            top = _add_rows(scores, gram, support, weights, none if order_recursive else count, peaks)
+            top = _add_rows(
+                scores, gram, support, weights, none if order_recursive else count, peaks
+            )
             if top <= 2 * slack:
                 break
             ties = _find(scores, peaks, np.float32(top - slack), found)
@@ -208,7 +210,13 @@ def matching_pursuit(
 
 @compiled
 def lasso(
-    codes: Array, gram: Array, penalty: float, slack: float, members: Array, found: Array, rows: Array
+    codes: Array,
+    gram: Array,
+    penalty: float,
+    slack: float,
+    members: Array,
+    found: Array,
+    rows: Array,
 ) -> None:
     """Minimise ½‖x − Dγ‖² + penalty·‖γ‖₁ by coordinate descent on a growing working set.
 

@@ -1,0 +1,62 @@
+"""The command that scores separated or denoised sounds."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoloop.cli.options import Json
+from otoloop.cli.output import print_json, print_table, progress_bar
+
+app = typer.Typer()
+
+COLUMNS = {"sdr_db": "SDR", "sir_db": "SIR", "sar_db": "SAR", "si_sdr_db": "SI-SDR"}
+
+
+@app.command()
+def evaluate(
+    reference: Annotated[
+        list[Path], typer.Option(metavar="FILE", help="A true source; repeat for each.")
+    ],
+    estimate: Annotated[
+        list[Path], typer.Option(metavar="FILE", help="An estimate; repeat for each.")
+    ],
+    permute: Annotated[
+        bool, typer.Option("--match/--in-order", help="Pair the files by best SIR, or as given.")
+    ] = True,
+    hasqi: Annotated[
+        bool | None, typer.Option(help="Add HASQI, which is slow. On if its extra is installed.")
+    ] = None,
+    picture: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw them.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Score estimates against references: SDR, SIR, SAR, SI-SDR and HASQI."""
+    from otoloop import offline
+    from otoloop.metrics.hasqi import SHORTEST_S, hasqi_available
+    from otoloop.offline.runner import check_picture
+    from otoloop.offline.signals import from_file
+
+    check_picture(picture)
+    if hasqi is None:
+        hasqi = hasqi_available() and from_file(reference[0]).seconds >= SHORTEST_S
+    with progress_bar("evaluate") as progress:
+        rows = offline.evaluate(
+            reference, estimate, permute=permute, with_hasqi=hasqi, progress=progress
+        )
+    shown = {key: label for key, label in COLUMNS.items() if rows[0][key] is not None}
+    if picture:
+        from otoloop.offline.drawing import draw_scores
+        from otoloop.pictures import save_figure
+
+        scores = {label: [row[key] for row in rows] for key, label in shown.items()}
+        save_figure(draw_scores([path.name for path in reference], scores), picture)
+    if as_json:
+        print_json({"scores": rows, "picture": picture})
+        return
+    header = ["Reference", "Estimate", *(f"{label} dB" for label in shown.values())]
+    table = [[x["reference"], x["estimate"], *(f"{x[key]:.2f}" for key in shown)] for x in rows]
+    if hasqi:
+        header.append("HASQI")
+        for cells, row in zip(table, rows, strict=True):
+            cells.append("-" if row["hasqi"] is None else f"{row['hasqi']:.3f}")
+    print_table(header, table)

@@ -1,0 +1,85 @@
+"""Commands that learn models for the post-processors."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoloop.cli.options import Json, Settings
+from otoloop.cli.output import print_json, progress_bar
+
+app = typer.Typer()
+learn = typer.Typer(no_args_is_help=True, help="Learn a model from example sounds.")
+app.add_typer(learn, name="learn")
+
+Out = Annotated[Path, typer.Option(metavar="MODEL.npz", help="The model's file.")]
+Rate = Annotated[
+    int | None, typer.Option(metavar="HZ", min=1000, max=48_000, help="The model's sample rate.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
+Picture = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the atoms.")]
+
+
+@learn.command()
+def nmf(
+    sources: Annotated[list[Path], typer.Argument(help="A file or a folder for each source.")],
+    out: Out,
+    rate: Rate = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    picture: Picture = None,
+    as_json: Json = False,
+) -> None:
+    """Spectra of each source, for `otoloop separate`. With one, the rest is taken for noise."""
+    _learn("nmf", sources, out, rate, settings, seed, picture, as_json)
+
+
+@learn.command()
+def dictionary(
+    sounds: Annotated[list[Path], typer.Argument(help="Files or folders of clean sound.")],
+    out: Out,
+    rate: Rate = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    picture: Picture = None,
+    as_json: Json = False,
+) -> None:
+    """Short waveforms, for `otoloop code` and `otoloop denoise`."""
+    _learn("dictionary", sounds, out, rate, settings, seed, picture, as_json)
+
+
+def _learn(
+    kind: str,
+    sounds: list[Path],
+    out: Path,
+    rate_hz: int | None,
+    assignments: list[str] | None,
+    seed: int,
+    picture: Path | None,
+    as_json: bool,
+) -> None:
+    from otoloop import offline
+    from otoloop.errors import OtoloopError
+    from otoloop.offline.runner import check_picture
+    from otoloop.settings import parse_assignments
+
+    # Also what keeps `--out *.wav` from writing over a recording.
+    if out.suffix.lower() != ".npz" or out.is_dir():
+        raise OtoloopError(f"--out takes a file whose name ends in .npz, not {out}.")
+    check_picture(picture)
+    settings = {"seed": seed} | parse_assignments(assignments)
+    with progress_bar(f"learn {kind}") as progress:
+        model = getattr(offline, f"learn_{kind}")(sounds, rate_hz, progress, **settings)
+    model.save(out)
+    if picture:
+        from otoloop.offline.drawing import draw_model
+        from otoloop.pictures import save_figure
+
+        save_figure(draw_model(model), picture)
+    if as_json:
+        print_json(
+            {"model": out, "rate_hz": model.rate_hz, "settings": model.settings, "picture": picture}
+        )
+        return
+    for path in filter(None, [out, picture]):
+        print(f"Wrote {path}")
