@@ -6,8 +6,8 @@ from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
-from moving_scenes import BLIND_ARCS, RATE_HZ, ROOMS, scene_of
 
+from moving_scenes import BLIND_ARCS, RATE_HZ, ROOMS, scene_of
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline import run
 from otoloop.offline.stft import Stft

@@ -5,8 +5,8 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from moving_scenes import RATE_HZ, ROOMS, paper_arcs, scene_of
 
+from moving_scenes import RATE_HZ, ROOMS, paper_arcs, scene_of
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline import run
 from otoloop.offline.scene import Scene

@@ -11,7 +11,7 @@ import numba
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime, a loop cannot allocate, and counts no references.
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def compiled(function: F) -> F:
@@ -20,5 +20,5 @@ def compiled(function: F) -> F:
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that only compiled code calls, and so is cached inside its callers."""
-    jit = numba.jit(nopython=True, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    jit = numba.jit(nopython=True, forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
     return cast(Callable[..., Any], jit(function))

@@ -22,7 +22,7 @@ class Factors:
 
     @property
     def taps(self) -> int:
-        return self.w.shape[1] // len(self.h)
+        return int(self.w.shape[1]) // len(self.h)
 
     def model(self, out: Array | None = None) -> Array:
         product: Array = np.matmul(self.w, delayed(self.h, self.taps), out=out)

@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic, models, register_model
 
 LANES = 64
@@ -17,9 +18,10 @@ LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FAST = ("fast",)
 _intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
+trailing_zeros: Callable[..., Any] = numbers.trailing_zeros
 
 
-class _BlockType(types.Type):  # type: ignore[misc]
+class _BlockType(types.Type):
     pass
 
 

@@ -6,10 +6,18 @@ zeros to whole blocks.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from otoloop.offline.compiled import compiled, inner
-from otoloop.offline.sparse.lanes import LANES, add_scaled, load, peak, reaching, store, zeros
+from otoloop.offline.sparse.lanes import (
+    LANES,
+    add_scaled,
+    load,
+    peak,
+    reaching,
+    store,
+    trailing_zeros,
+    zeros,
+)
 from otoloop.offline.stft import Array
 
 NEGLIGIBLE = 1e-6  # of a frame's norm: single precision cannot tell smaller correlations apart
