@@ -46,6 +46,7 @@ bool oto_ear_init(oto_ear *ear, const oto_engine_settings *settings, int index) 
     oto_limiter_init(&ear->limiter, settings->rate_hz, settings->lookahead, settings->ceiling);
     oto_guard_init(&ear->guard, settings->rate_hz, settings->ceiling);
     oto_exposure_init(&ear->exposure, settings->rate_hz, settings->sustained);
+    oto_brake_init(&ear->brake, settings->rate_hz);
     if (!track_init(&ear->mic, OTO_HISTORY, OTO_HOP) ||
         !track_init(&ear->cancelled, OTO_HISTORY, OTO_HOP) ||
         !track_init(&ear->played, OTO_HISTORY + settings->max_round_trip,
@@ -86,6 +87,15 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
         ear->round_trip = oto_min_int(oto_max_int((int)value, 0), ear->settings.max_round_trip);
         set_padding(ear, ear->padding);
         break;
+    case OTO_SET_BRAKE:
+        oto_brake_set_mode(&ear->brake, (oto_brake_mode)value, ear->round_trip);
+        break;
+    case OTO_SET_BRAKE_GAIN:
+        ear->brake.floor = oto_clamp((float)value, 1e-9f, 1e9f);
+        break;
+    case OTO_SET_BRAKE_BAND:
+        oto_brake_set_band(&ear->brake, (float)value);
+        break;
     case OTO_SET_CANCELLER:
         ear->canceller = command->pointer;
         set_padding(ear, ear->padding);
@@ -110,13 +120,18 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
 
 static void begin_hop(oto_ear *ear) {
     oto_gain *gain = &ear->gain;
-    oto_gain_update(gain, stage_gain(ear), ear->guard.share * ear->exposure.share * caution(ear));
+    if (ear->brake.floor > 0 || ear->brake.mode != OTO_BRAKE_FREE || ear->brake.share < 1)
+        oto_brake_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP,
+                         gain->volume.to * gain->capped * stage_gain(ear),
+                         oto_limiter_active(&ear->limiter) || ear->guard.nudging, ear->round_trip);
+    oto_gain_update(gain, stage_gain(ear),
+                    ear->guard.share * ear->exposure.share * caution(ear) * ear->brake.share);
     ear->span = (oto_span){.reference = ear->played.now - reference_delay(ear),
                            .mic = ear->mic.now,
                            .cancelled = ear->cancelled.now,
                            .loop = ear->limiter.lookahead + ear->padding + reference_delay(ear),
                            .gain = gain->volume.to * stage_gain(ear),
-                           .adapting = !ear->frozen,
+                           .adapting = !ear->frozen && ear->brake.mode == OTO_BRAKE_FREE,
                            .limiting = oto_limiter_active(&ear->limiter)};
 }
 

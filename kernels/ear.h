@@ -3,6 +3,7 @@
  * The padding comes last, so the limiter writes what will be played ahead of time. As long as
  * padding and round trip add up to a hop, a hop's whole reference is known when the hop begins. */
 #pragma once
+#include "brake.h"
 #include "exposure.h"
 #include "gain.h"
 #include "guard.h"
@@ -21,6 +22,7 @@ typedef struct {
     oto_limiter limiter;
     oto_guard guard;
     oto_exposure exposure;
+    oto_brake brake;
     oto_track mic, cancelled, played;
     oto_span span;
     int padding, round_trip;

@@ -101,3 +101,15 @@ void oto_engine_status(const oto_engine *engine, int ear, oto_status *status) {
 int oto_engine_estimate(const oto_engine *engine, int ear, float *taps, int skip, int capacity) {
     return oto_ear_estimate(&engine->ears[ear], taps, skip, capacity);
 }
+
+void oto_engine_brake(oto_engine *engine, oto_brake_mode mode) {
+    for (int ear = 0; ear < engine->ear_count; ear++)
+        oto_brake_set_mode(&engine->ears[ear].brake, mode, engine->ears[ear].round_trip);
+}
+
+bool oto_engine_held(const oto_engine *engine) {
+    bool held = false;
+    for (int ear = 0; ear < engine->ear_count; ear++)
+        held |= engine->ears[ear].brake.mode == OTO_BRAKE_HOLD;
+    return held;
+}

@@ -107,6 +107,13 @@ typedef struct {
 } oto_status;
 
 typedef enum {
+    OTO_BRAKE_FREE,
+    OTO_BRAKE_JUDGE, /* drop to the floor and earn the gain back; during a hold, once it resumes */
+    OTO_BRAKE_HOLD,  /* silent but for probes, and not adapting */
+    OTO_BRAKE_RESUME /* end a hold */
+} oto_brake_mode;
+
+typedef enum {
     OTO_SET_GAIN,       /* value */
     OTO_SET_CAP,        /* value: the most gain to give, the stage's included */
     OTO_SET_MUTE,       /* value: 0 or 1. Fades out in 10 ms, and in over 450 ms */
@@ -114,6 +121,9 @@ typedef enum {
     OTO_SET_FREEZE,     /* value: 0 or 1 */
     OTO_SET_PADDING,    /* value */
     OTO_SET_ROUND_TRIP, /* value */
+    OTO_SET_BRAKE,      /* value: oto_brake_mode */
+    OTO_SET_BRAKE_GAIN, /* value: stable however the canceller lies. Arms the brake */
+    OTO_SET_BRAKE_BAND, /* value: the path's strongest frequency, in Hz */
     OTO_SET_CANCELLER,  /* pointer: oto_canceller or NULL */
     OTO_RETUNE_STAGE,   /* pointer: oto_stage */
     OTO_PLAY,           /* pointer: `value` floats, added ahead of the limiter, even while muted */
@@ -150,3 +160,6 @@ int64_t oto_engine_sample(const oto_engine *engine); /* frames processed; from a
  * it writes up to `capacity` taps from tap `skip` on, pads with zeros, and returns the length. */
 void oto_engine_status(const oto_engine *engine, int ear, oto_status *status);
 int oto_engine_estimate(const oto_engine *engine, int ear, float *taps, int skip, int capacity);
+/* For the processing thread only, and between hops: the brake of every ear. */
+void oto_engine_brake(oto_engine *engine, oto_brake_mode mode);
+bool oto_engine_held(const oto_engine *engine);

@@ -4,6 +4,7 @@ Values are plain data, so that a recording can store each change and a replay ca
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from otoloop.cancellers.build import build_canceller
@@ -12,11 +13,14 @@ from otoloop.config.model import MAX_GAIN_DB
 from otoloop.core.commands import Command
 from otoloop.core.delays import Delays, plan_delays
 from otoloop.core.kernel import HOP, Pointer, ffi, lib
+from otoloop.core.probes import Probe
 from otoloop.errors import OtoloopError, nearest
 from otoloop.fitting.build import build_compressors
+from otoloop.settings import validated
 from otoloop.units import from_db
 
 DIP_MS = 10  # the kernel's fade, and a little more
+BRAKE_MODES = ("free", "judge", "hold", "resume")
 
 
 class Changes:
@@ -29,6 +33,10 @@ class Changes:
         "round_trip",
         "canceller",
         "fitting",
+        "probe",
+        "brake",
+        "brake_gain_db",
+        "brake_band_hz",
     )
 
     def __init__(
@@ -39,7 +47,7 @@ class Changes:
         self._max_round_trip = max_round_trip
         self._ears = range(config.ears)
         # Every canceller that has been used stays, with what it has learned.
-        self._cancellers = {(config.canceller, ear): cancellers[ear] for ear in self._ears}
+        self._cancellers = {(_identity(config), ear): cancellers[ear] for ear in self._ears}
 
     def commands(self, name: str, value: Any, ear: int | None) -> list[Command]:
         if name not in self.NAMES:
@@ -84,12 +92,11 @@ class Changes:
         else:
             settings = load_config(choice).canceller
         config = self.config.model_copy(update={"canceller": settings})
+        key = _identity(config)
         for ear in ears:
-            if (settings, ear) not in self._cancellers:
-                self._cancellers[settings, ear] = build_canceller(config, ear, self._lead_room())
-        swaps = [
-            Command(lib.OTO_SET_CANCELLER, ear, 0, self._cancellers[settings, ear]) for ear in ears
-        ]
+            if (key, ear) not in self._cancellers:
+                self._cancellers[key, ear] = build_canceller(config, ear, self._lead_room())
+        swaps = [Command(lib.OTO_SET_CANCELLER, ear, 0, self._cancellers[key, ear]) for ear in ears]
         return self._in_silence(swaps, ears)
 
     def fitting(self, keys: Mapping[str, Any], ears: Sequence[int]) -> list[Command]:
@@ -112,6 +119,29 @@ class Changes:
             return retunes
         return self._in_silence(retunes, ears)
 
+    def probe(self, keys: Mapping[str, Any] | None, ears: Sequence[int]) -> list[Command]:
+        """The keys of a `Probe`, to play through the limiter even while muted; None ends one."""
+        if keys is None:
+            return [Command(lib.OTO_PLAY, ear) for ear in ears]
+        probe = validated(Probe, keys, "probe")
+        sounds = [ffi.from_buffer("float[]", probe.samples(self.config.rate_hz, e)) for e in ears]
+        return [Command(lib.OTO_PLAY, e, len(s), s) for e, s in zip(ears, sounds, strict=True)]
+
+    def brake(self, mode: str, ears: Sequence[int]) -> list[Command]:
+        """One of BRAKE_MODES. kernels/brake.c tells how the brake sees an xrun through."""
+        if mode not in BRAKE_MODES:
+            raise OtoloopError(f"brake cannot be '{mode}'. {nearest(mode, BRAKE_MODES)}")
+        value = getattr(lib, f"OTO_BRAKE_{mode.upper()}")
+        return [Command(lib.OTO_SET_BRAKE, ear, value) for ear in ears]
+
+    def brake_gain_db(self, gain_db: float, ears: Sequence[int]) -> list[Command]:
+        """The gain to which the brake drops: one that is stable however the canceller lies."""
+        return [Command(lib.OTO_SET_BRAKE_GAIN, ear, from_db(gain_db)) for ear in ears]
+
+    def brake_band_hz(self, centre_hz: float, ears: Sequence[int]) -> list[Command]:
+        """Where the brake listens: the path's strongest frequency."""
+        return [Command(lib.OTO_SET_BRAKE_BAND, ear, centre_hz) for ear in ears]
+
     def _lead_room(self) -> int:
         """How far a new canceller may look ahead of the round trip at the present delay."""
         return min(self.delays.round_trip, self.delays.round_trip + self.delays.padding - HOP)
@@ -130,3 +160,11 @@ class Changes:
         down = [Command(lib.OTO_SET_DIP, ear, True) for ear in ears]
         down[-1].hold = self.config.samples(DIP_MS) + HOP + self.delays.forward
         return down + commands + [Command(lib.OTO_SET_DIP, ear, False) for ear in ears]
+
+
+def _identity(config: Config) -> str:
+    """Equal for equal cancellers, however they were written. Of a start path only the name counts,
+    since a recording keeps a copy of it."""
+    settings = config.canceller.model_dump(mode="json")
+    start = settings.pop("start_path", None)
+    return f"{settings} {start and Path(start).name}"

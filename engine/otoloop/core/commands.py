@@ -11,6 +11,11 @@ from otoloop.core.kernel import Pointer, ffi, lib
 from otoloop.errors import OtoloopError
 
 REPLY_TIMEOUT_S = 1.0
+REPLY_POLL_S = 0.0005
+
+
+class NoReplyError(OtoloopError):
+    pass
 
 
 @dataclass
@@ -39,6 +44,7 @@ class CommandRing:
         self._lock = threading.Lock()  # between Python threads; the audio thread never takes it
         self._under_way: deque[tuple[Command, tuple[str, Any, int | None] | None]] = deque()
         self._events: list[Event] = []
+        self._playing: dict[int, Pointer] = {}  # an ear reads its probe until it is given another
 
     def send(
         self,
@@ -57,11 +63,13 @@ class CommandRing:
     def ask(self, command: Command) -> Command:
         """Send one command, and wait until the audio thread has applied it."""
         self.send([command])
-        deadline = time.monotonic() + REPLY_TIMEOUT_S
+        waited_s = 0.0
         while command.sample is None:
-            if time.monotonic() > deadline:
-                raise OtoloopError("The audio stream has stopped answering.")
-            time.sleep(0.0005)
+            if waited_s > REPLY_TIMEOUT_S:
+                raise NoReplyError("The audio stream has stopped answering.")
+            began = time.monotonic()
+            time.sleep(REPLY_POLL_S)
+            waited_s += min(time.monotonic() - began, 0.1)  # the whole process may have been paused
             with self._lock:
                 self._collect()
         return command
@@ -77,5 +85,7 @@ class CommandRing:
         while lib.oto_engine_receive(self._engine, applied):
             command, change = self._under_way.popleft()
             command.value, command.sample = applied.value, applied.sample
+            if command.kind == lib.OTO_PLAY:
+                self._playing[command.ear] = command.pointer
             if change:
                 self._events.append(Event(*change, applied.sample))

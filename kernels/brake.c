@@ -1,0 +1,103 @@
+/* An xrun may or may not move the round trip, so the gain drops to a floor and has to be earned
+ * back. A canceller that lines up takes power out of the microphone signal; one that does not adds
+ * power. The gain follows that difference in the band where the path is strongest: after a harmless
+ * xrun it is back within some tens of milliseconds, and after a shift it stays near the floor until
+ * the brake gives up and holds, for the control thread to measure the loop again. */
+#include "brake.h"
+
+/* All per millisecond. The drift carries the gain up to where the feedback can be seen. */
+static const float DRIFT_DB = 0.3f, DB_PER_DB = 0.6f, MOST_DB = 4, FADE_DB = 4;
+static const float RESERVE_DB = 15; /* to be earned beyond the full gain */
+static const float PATIENCE_MS = 150;
+static const float HARMFUL = 1.5f; /* cancelled over microphone power */
+static const float SILENT = 1e-3f;
+
+void oto_brake_init(oto_brake *brake, int rate_hz) {
+    const float hop_ms = 1000.0f * OTO_HOP / (float)rate_hz;
+    *brake = (oto_brake){.rate_hz = (float)rate_hz,
+                         .hop_ms = hop_ms,
+                         .rise = oto_from_db(MOST_DB * hop_ms),
+                         .fade = oto_from_db(-FADE_DB * hop_ms),
+                         .share = 1};
+}
+
+void oto_brake_set_band(oto_brake *brake, float centre_hz) {
+    const double angle = 2 * OTO_PI * oto_clamp(centre_hz / brake->rate_hz, 0.005f, 0.45f);
+    const double width = sin(angle) / 4; /* Q = 2 */
+    brake->b0 = (float)(width / (1 + width));
+    brake->a1 = (float)(-2 * cos(angle) / (1 + width));
+    brake->a2 = (float)((1 - width) / (1 + width));
+}
+
+static void start_judging(oto_brake *brake, int round_trip) {
+    if (brake->mode != OTO_BRAKE_JUDGE || brake->share == 1)
+        brake->judged_ms = 0;
+    brake->mode = OTO_BRAKE_JUDGE;
+    brake->earned_db = 0;
+    brake->settling = round_trip + OTO_HOP;
+}
+
+void oto_brake_set_mode(oto_brake *brake, oto_brake_mode mode, int round_trip) {
+    if (mode == OTO_BRAKE_RESUME && brake->disturbed) {
+        start_judging(brake, round_trip);
+    } else if (mode == OTO_BRAKE_RESUME || mode == OTO_BRAKE_FREE) {
+        brake->mode = OTO_BRAKE_FREE;
+    } else if (mode == OTO_BRAKE_HOLD) {
+        brake->mode = OTO_BRAKE_HOLD;
+        brake->disturbed = false;
+    } else if (brake->mode == OTO_BRAKE_HOLD) {
+        brake->disturbed = true;
+    } else if (brake->floor > 0) {
+        start_judging(brake, round_trip);
+    }
+}
+
+static void measure(const oto_brake *brake, oto_band_meter *meter, const float *hop) {
+    meter->power = 1e-24f;
+    for (int i = 0; i < OTO_HOP; i++) {
+        float x = hop[i];
+        for (int section = 0; section < 2; section++) {
+            float *state = meter->state[section], y = brake->b0 * x + state[0];
+            state[0] = state[1] - brake->a1 * y;
+            state[1] = -brake->b0 * x - brake->a2 * y;
+            x = y;
+        }
+        meter->power += x * x;
+    }
+    meter->mean_power += oto_min(brake->hop_ms / 4, 1) * (meter->power - meter->mean_power);
+}
+
+/* Returns the share of the gain that has been earned. */
+static float judge(oto_brake *brake, float gain) {
+    const float full_db = 20 * log10f(oto_max(gain / brake->floor, 1));
+    if (brake->settling > 0) {
+        brake->settling -= OTO_HOP;
+    } else {
+        float removed_db = 10 * log10f(brake->mic.power / brake->cancelled.power);
+        float step_db = oto_clamp(DRIFT_DB + DB_PER_DB * removed_db, -MOST_DB, MOST_DB);
+        brake->earned_db = oto_max(brake->earned_db + step_db * brake->hop_ms, 0);
+        brake->judged_ms += brake->hop_ms;
+    }
+    if (brake->earned_db >= full_db + RESERVE_DB)
+        brake->mode = OTO_BRAKE_FREE;
+    else if (brake->judged_ms > (brake->earned_db < full_db ? 1 : 2) * PATIENCE_MS)
+        brake->mode = OTO_BRAKE_HOLD;
+    return oto_from_db(oto_min(brake->earned_db - full_db, 0));
+}
+
+void oto_brake_update(oto_brake *brake, const float *mic, const float *cancelled, float gain,
+                      bool ringing, int round_trip) {
+    if (brake->floor > 0) {
+        measure(brake, &brake->mic, mic);
+        measure(brake, &brake->cancelled, cancelled);
+        /* Not every host reports its xruns. */
+        bool harmful = brake->cancelled.mean_power > HARMFUL * brake->mic.mean_power;
+        if (brake->mode == OTO_BRAKE_FREE && ringing && harmful)
+            start_judging(brake, round_trip);
+    }
+    if (brake->mode == OTO_BRAKE_HOLD)
+        brake->share = brake->share > SILENT ? brake->share * brake->fade : 0;
+    else if (brake->mode == OTO_BRAKE_JUDGE || brake->share < 1)
+        brake->share = oto_min(brake->mode == OTO_BRAKE_JUDGE ? judge(brake, gain) : 1,
+                               oto_max(brake->share, SILENT) * brake->rise);
+}

@@ -1,0 +1,31 @@
+/* Keeps the loop stable while it is in doubt whether the canceller still lines up with the path.
+ * Only live mode arms it. */
+#pragma once
+#include "common.h"
+
+typedef struct {
+    float state[2][2];
+    float power, mean_power; /* of the last hop, and over a few */
+} oto_band_meter;
+
+typedef struct {
+    oto_brake_mode mode;
+    float floor; /* a gain that is stable however the canceller lies; 0 while unarmed */
+    float rate_hz, hop_ms;
+    float b0, a1, a2; /* a band-pass filter around the path's peak */
+    oto_band_meter mic, cancelled;
+    int settling;    /* samples until the glitch has left the loop */
+    bool disturbed;  /* there has been an xrun since the hold began */
+    float earned_db; /* above the floor */
+    float judged_ms;
+    float rise, fade;
+    float share; /* of the gain */
+} oto_brake;
+
+void oto_brake_init(oto_brake *brake, int rate_hz);
+void oto_brake_set_band(oto_brake *brake, float centre_hz);
+void oto_brake_set_mode(oto_brake *brake, oto_brake_mode mode, int round_trip);
+/* Once a hop. `gain` is what would be given without the brake; `ringing` that the output is at its
+ * ceiling or looks like a howl. */
+void oto_brake_update(oto_brake *brake, const float *mic, const float *cancelled, float gain,
+                      bool ringing, int round_trip);
