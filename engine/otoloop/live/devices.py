@@ -1,0 +1,89 @@
+"""Choosing a device by name and host API. Nothing is ever opened in another's place."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from otoloop.errors import OtoloopError, nearest
+from otoloop.live.rig import Rig
+
+QUICKEST_FIRST = ("jack", "asio", "core audio", "alsa", "wasapi", "wdm-ks", "directsound", "mme")
+# These play wherever the system sends sound just now: once the earpiece is unplugged, aloud.
+_FOLLOWS_THE_SYSTEM = re.compile(
+    r"(sysdefault|default( sink| source)?|pulse|pipewire|dmix)$"
+    r"|microsoft sound mapper|primary sound",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A device as PortAudio lists it."""
+
+    index: int
+    name: str
+    host_api: str
+    inputs: int
+    outputs: int
+    rate_hz: int
+
+    @property
+    def follows_the_system(self) -> bool:
+        return bool(_FOLLOWS_THE_SYSTEM.match(self.name))
+
+    @property
+    def lasting_name(self) -> str:
+        """Without ALSA's card number, which changes with the order of plugging in."""
+        return re.sub(r" \(hw:\d+,\d+\)$", "", self.name)
+
+
+def choose(rig: Rig, endpoints: Sequence[Endpoint]) -> tuple[Endpoint, Endpoint]:
+    """The input and the output that the rig names, under one host API."""
+    if not (rig.device and rig.device.strip()):
+        raise OtoloopError(
+            "Name the device with --device. `otoloop devices` lists them, and"
+            " `--device simulated` needs no hardware."
+        )
+    if rig.host_api:
+        apis = {endpoint.host_api for endpoint in endpoints}
+        endpoints = [e for e in endpoints if rig.host_api.lower() in e.host_api.lower()]
+        if not endpoints:
+            hint = nearest(rig.host_api, sorted(apis)) if apis else ""
+            raise OtoloopError(f"No device has the host API '{rig.host_api}'. {hint}")
+    inputs = _named(rig.device, [e for e in endpoints if e.inputs], "input")
+    outputs = _named(rig.output_device or rig.device, [e for e in endpoints if e.outputs], "output")
+    shared = {e.host_api for e in inputs} & {e.host_api for e in outputs}
+    if not shared:
+        raise OtoloopError("The input and the output must have the same host API.")
+    api = min(sorted(shared), key=_rank)
+    return _only(inputs, api), _only(outputs, api)
+
+
+def _named(name: str, endpoints: Sequence[Endpoint], kind: str) -> list[Endpoint]:
+    wanted = name.strip().casefold()
+    found = [e for e in endpoints if e.name.casefold() == wanted]
+    if not found and not wanted.isdigit():
+        found = [e for e in endpoints if wanted in e.name.casefold()]
+    if not found:
+        names = [e.name for e in endpoints if not e.follows_the_system]
+        hint = nearest(name, names) if names else "There are none: is it plugged in?"
+        raise OtoloopError(f"No {kind} device is called '{name}'. {hint}")
+    if all(e.follows_the_system for e in found):
+        raise OtoloopError(
+            f"'{found[0].name}' follows the system's choice, and would fall back to the"
+            " loudspeaker. Name the interface itself: `otoloop devices` lists them."
+        )
+    return [e for e in found if not e.follows_the_system]
+
+
+def _rank(host_api: str) -> int:
+    ranks = (rank for rank, name in enumerate(QUICKEST_FIRST) if name in host_api.lower())
+    return next(ranks, len(QUICKEST_FIRST))
+
+
+def _only(endpoints: Sequence[Endpoint], host_api: str) -> Endpoint:
+    first, *others = (e for e in endpoints if e.host_api == host_api)
+    if others:
+        names = ", ".join(f"'{e.name}'" for e in (first, *others))
+        raise OtoloopError(f"That name fits several devices: {names}. Give more of it.")
+    return first

@@ -1,0 +1,76 @@
+"""Checks a rig, and names its faults. It plays probes, and never amplifies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from otoloop.config import Config
+from otoloop.live import probing
+from otoloop.live.keeper import turned_knob
+from otoloop.live.link import Link
+from otoloop.live.opening import open_link
+from otoloop.live.rig import Rig
+from otoloop.units import power_to_db
+
+LISTEN_S = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    finding: str
+
+
+def examine(rig: Rig, config: Config) -> list[Check]:
+    with open_link(rig, config) as link:
+        link.wait(0.2)  # connecting may itself cause an xrun
+        xruns = link.timing().xruns
+        mic = link.play(None, LISTEN_S)[1]
+        checks = [Check("device", True, link.wiring.describe(link.counts.block_frames))]
+        if link.silent:
+            return [*checks, Check("silence", False, probing.SILENCE)]
+        levels = ", ".join(f"{db:.0f}" for db in power_to_db(np.mean(mic**2, axis=0)))
+        checks.append(Check("silence", True, f"The microphone is at {levels} dBFS."))
+        checks += _check_loop(link)
+        return [*checks, _check_clipping(link), _check_xruns(link, xruns)]
+
+
+def _check_loop(link: Link) -> list[Check]:
+    responses = probing.probe_loop(link, long=True)
+    heard = [ear for ear, response in enumerate(responses) if response.heard]
+    if heard:
+        link.change("round_trip", probing.round_trip(responses))
+        gains = ", ".join(f"{r.stable_gain_db:.1f} dB" if r.heard else "unheard" for r in responses)
+        ppm = probing.probe_drift(link, heard[0])
+        checks = [
+            Check("path", True, f"Stable gain with no canceller: {gains}."),
+            Check("drift", not ppm, probing.drift_message(ppm) if ppm else "None."),
+        ]
+    else:
+        finding = "None heard: normal for closed headphones. Drift cannot be checked without one."
+        checks = [Check("path", True, finding)]
+    delay = probing.whole_delay(link, bool(heard))
+    checks.append(Check("delay", not delay.advice, str(delay)))
+    if link.wiring.calibrated:
+        fault = turned_knob(link.wiring, responses)
+        checks.append(Check("calibration", not fault, fault or "The probe is no louder than then."))
+    return checks
+
+
+def _check_clipping(link: Link) -> Check:
+    if clipped := link.counts.clipped:
+        return Check("clipping", False, f"{clipped} samples clipped. Turn the input's gain down.")
+    return Check("clipping", True, "None.")
+
+
+def _check_xruns(link: Link, earlier: int) -> Check:
+    timing = link.timing()
+    finding = (
+        f"{timing.xruns - earlier} in {link.sample / link.config.rate_hz:.0f} s. The callback took"
+        f" {timing.load_99_9:.1%} of its time at the 99.9th percentile."
+    )
+    if timing.xruns == earlier:
+        return Check("xruns", True, finding)
+    advice = " Use a larger --block, close other programs, and allow real-time priority."
+    return Check("xruns", False, finding + advice)

@@ -1,0 +1,169 @@
+"""An earpiece in software, so that live mode runs through real PortAudio with no hardware."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from otoloop.core.kernel import HOP, Pointer, ffi, lib, owned, vector_target
+from otoloop.errors import OtoloopError
+from otoloop.live import jack, portaudio
+from otoloop.paths import modelled_path
+from otoloop.sound import resample
+from otoloop.units import from_db
+
+NAME = "earpiece"
+MAX_SHIFT_S = 0.6
+SPEECH_DBFS = -68.0  # with 30 dB of gain, its peaks stay under an uncalibrated rig's ceiling
+
+
+def default_sound(rate_hz: int) -> NDArray[np.float32]:
+    """Synthetic speech at `SPEECH_DBFS`."""
+    from otoloop.demo import speech
+
+    return at_level(resample(speech(), 16_000, rate_hz), SPEECH_DBFS)
+
+
+def at_level(sound: NDArray[np.float32], level_dbfs: float) -> NDArray[np.float32]:
+    """The sound at this RMS level, over a microphone's noise 40 dB below it."""
+    noise = 0.01 * np.random.default_rng(0).standard_normal(sound.shape, np.float32)
+    return np.asarray((sound / (sound.std() or 1) + noise) * from_db(level_dbfs), np.float32)
+
+
+def check_format(rate_hz: int, block_frames: int, ears: int) -> None:
+    if not (8_000 <= rate_hz <= 192_000 and 16 <= block_frames <= 4096 and ears in (1, 2)):
+        raise OtoloopError(
+            "The software earpiece takes rates from 8000 to 192000 Hz, blocks of 16 to 4096"
+            " frames, and one or two ears."
+        )
+
+
+class Acoustics:
+    """microphone = sound + path * receiver, in C. Paths and sound are at `rate_hz`, and each is
+    [sample] or [sample, ear]. The first `listen_s` of what reaches the receiver are kept."""
+
+    def __init__(
+        self,
+        paths: Sequence[ArrayLike] | None = None,
+        sound: ArrayLike | None = None,
+        *,
+        rate_hz: int = 48_000,
+        block_frames: int = 64,
+        ears: int = 1,
+        listen_s: float = 0,
+    ) -> None:
+        check_format(rate_hz, block_frames, ears)
+        self.rate_hz, self.block_frames, self.ears = rate_hz, block_frames, ears
+        paths = paths or [modelled_path(kind, rate_hz) for kind in ("free", "phone")]
+        columns = [self._by_ear(path) for path in paths]
+        taps = -(-max(map(len, columns)) // HOP) * HOP
+        padded = [np.pad(path, ((0, taps - len(path)), (0, 0)))[::-1].T for path in columns]
+        self._paths = np.ascontiguousarray(padded)
+        self._sound = self._by_ear(default_sound(rate_hz) if sound is None else sound)
+        self._heard = np.full((round(listen_s * rate_hz), ears), 0, np.float32)
+        self._scene: dict[str, float] = {"path": 0, "sound_gain": 1, "volume": 1}
+        self.kernel: Pointer = None
+
+    def wire(
+        self, port_buffer: Pointer, microphones: list[Pointer], receivers: list[Pointer]
+    ) -> None:
+        settings = {
+            "vector": vector_target("auto"),
+            "ears": self.ears,
+            "taps": self._paths.shape[-1],
+            "paths": ffi.from_buffer("float[]", self._paths),
+            "sound": ffi.from_buffer("float[]", self._sound),
+            "sound_frames": len(self._sound),
+            "max_shift_frames": round(MAX_SHIFT_S * self.rate_hz),
+            "heard": ffi.from_buffer("float[]", self._heard),
+            "heard_frames": len(self._heard),
+            "port_buffer": port_buffer,
+            "microphones": microphones,
+            "receivers": receivers,
+        }
+        self.kernel = owned(lib.oto_earpiece_create(ffi.new("oto_earpiece_settings *", settings)))
+        self._set()
+
+    def use_path(self, index: int) -> None:
+        """Switch to another of the paths, as when a telephone arrives."""
+        if index not in range(len(self._paths)):
+            raise OtoloopError(f"There is no path {index}: the earpiece has {len(self._paths)}.")
+        self._set(path=index)
+
+    def shift(self, frames: int, stall_ms: float = 0) -> None:
+        """Make the round trip `frames` longer than at first. A stall makes the server miss its
+        deadline at that moment, which is a real xrun."""
+        self._set(shift_frames=frames, stall_s=stall_ms / 1000)
+
+    def drift(self, ppm: float) -> None:
+        """Let the round trip grow, as it does between two clocks."""
+        self._set(drift=ppm / 1e6)
+
+    def turn_volume(self, gain_db: float) -> None:
+        """The interface's knob, which scales the path."""
+        self._set(volume=from_db(gain_db))
+
+    def scale_sound(self, gain: float) -> None:
+        self._set(sound_gain=gain)
+
+    @property
+    def frames(self) -> int:
+        return int(lib.oto_earpiece_frames(self.kernel))
+
+    @property
+    def heard(self) -> NDArray[np.float32]:
+        """What has reached the receiver, as [frame, ear]."""
+        return self._heard[: self.frames]
+
+    def _set(self, stall_s: float = 0, **changes: float) -> None:
+        self._scene |= changes
+        scene = ffi.new("oto_earpiece_scene *", self._scene | {"stall_s": stall_s})
+        if self.kernel and not lib.oto_earpiece_set(self.kernel, scene):
+            raise OtoloopError("The software earpiece has stopped.")
+
+    def _by_ear(self, signal: ArrayLike) -> NDArray[np.float32]:
+        samples = np.asarray(signal, np.float32)
+        samples = samples[:, None] if samples.ndim == 1 else samples
+        if samples.ndim != 2 or not len(samples) or samples.shape[1] not in (1, self.ears):
+            raise OtoloopError(f"A signal of shape {samples.shape} does not fit the earpiece.")
+        return np.array(np.broadcast_to(samples, (len(samples), self.ears)), order="C")
+
+
+class SoftwareEarpiece(Acoustics):
+    """A context in which a device called `earpiece` exists, on a JACK server of its own. Child
+    processes see it too, through JACK_DEFAULT_SERVER."""
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            portaudio.release()
+            self.server = jack.Server(self.rate_hz, self.block_frames)
+            stack.callback(self.server.stop)
+            self._client = client = self.server.connect(NAME)
+            stack.callback(client.close)
+            numbers = range(1, self.ears + 1)
+            microphones = [client.port(f"microphone_{n}", is_input=False) for n in numbers]
+            receivers = [client.port(f"receiver_{n}", is_input=True) for n in numbers]
+            self.wire(client.port_buffer, microphones, receivers)
+            client.run(ffi.addressof(lib, "oto_earpiece_process"), self.kernel)
+            stack.callback(_choose_server, os.environ.get("JACK_DEFAULT_SERVER"))
+            _choose_server(self.server.name)
+            stack.callback(portaudio.release)
+            self._closing = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._closing.close()
+
+    def unplug(self) -> None:
+        """Leave the server, which goes on running."""
+        self._client.close()
+
+
+def _choose_server(name: str | None) -> None:
+    if name is None:
+        os.environ.pop("JACK_DEFAULT_SERVER", None)
+    else:
+        os.environ["JACK_DEFAULT_SERVER"] = name

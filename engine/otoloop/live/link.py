@@ -1,0 +1,291 @@
+"""An engine attached to a running stream, and the control thread's side of that."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from otoloop.core.commands import Event, NoReplyError
+from otoloop.core.engine import MAX_ROUND_TRIP_MS, Engine
+from otoloop.core.kernel import HOP, ffi, lib, owned, vector_target
+from otoloop.core.probes import Probe
+from otoloop.core.status import Status
+from otoloop.errors import OtoloopError
+from otoloop.live.conversion import phase_table, ticks
+from otoloop.live.wiring import Wiring
+from otoloop.sound import Samples
+from otoloop.units import from_db
+
+SIGNALS = ("microphone", "cancelled", "receiver")
+POLL_S = 0.005
+WATCHDOG_S = 1.0
+LOST_S = 0.9  # without a callback
+SILENT_S = 0.25
+DC_HZ = 5
+FADE_MS = 30
+QUEUED_HOPS, TAKEN_HOPS = 1 << 15, 1 << 9
+FIRST_ROUND_TRIP_MS = 4  # until it is measured; long enough to give any canceller its lead
+# Each call into C gives up the interpreter, and a busy thread keeps it for 5 ms by default.
+SWITCH_INTERVAL_S = 0.0003
+
+_HOP_FIELDS = {"sample": np.int64, "alert": np.intc} | dict.fromkeys(
+    SIGNALS, (np.float32, HOP * lib.OTO_MAX_EARS)
+)
+_HOP = np.dtype(
+    {
+        "names": list(_HOP_FIELDS),
+        "formats": list(_HOP_FIELDS.values()),
+        "offsets": [ffi.offsetof("oto_live_hop", name) for name in _HOP_FIELDS],
+        "itemsize": ffi.sizeof("oto_live_hop"),
+    }
+)
+STOPPED = "stopped running: it was unplugged, or its sound server ended"
+ALERTS = {lib.OTO_BRAKE_JUDGE: "xrun", lib.OTO_BRAKE_HOLD: "unattended"}
+
+
+class DeviceLostError(OtoloopError):
+    pass
+
+
+class StoppedError(Exception):
+    """Unwinds the control thread's work once it has been asked to stop."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive hops, with the changes and alerts that have come in since the last stretch."""
+
+    sample: int
+    signals: NDArray[np.float32]  # [SIGNALS, frame, ear]
+    events: list[Event]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A load is a callback's time as a share of its block's duration."""
+
+    callbacks: int
+    xruns: int
+    block_frames: int
+    median_load: float
+    load_99_9: float
+    worst_us: float
+
+
+class Link:
+    """It starts muted. `poll` must be called often, and from one thread: it is the heartbeat."""
+
+    def __init__(
+        self,
+        wiring: Wiring,
+        *,
+        stopping: threading.Event | None = None,
+        dc_hz: float = DC_HZ,
+        callback: str = "oto_live_callback",
+    ) -> None:
+        config, device, ears = wiring.config, wiring.device, wiring.ears
+        self.wiring, self.config = wiring, config
+        self.first_round_trip = max(2 * HOP, config.samples(FIRST_ROUND_TRIP_MS))
+        self.engine = Engine(
+            config, self.first_round_trip, max_round_trip=config.samples(MAX_ROUND_TRIP_MS)
+        )
+        self.sample_ticks, self.frame_ticks = ticks(config.rate_hz, device.rate_hz)
+        inward = phase_table(device.rate_hz, config.rate_hz, HOP)
+        outward = phase_table(config.rate_hz, device.rate_hz, HOP)
+        channels = max(e.input_channel for e in ears), max(e.output_channel for e in ears)
+        settings = {
+            "engine": self.engine.kernel,
+            "vector": vector_target(config.vector),
+            "ears": config.ears,
+            "rate_hz": config.rate_hz,
+            "device_rate_hz": device.rate_hz,
+            "sample_ticks": self.sample_ticks,
+            "frame_ticks": self.frame_ticks,
+            "inward": (ffi.from_buffer("float[]", inward), inward.shape[1]),
+            "outward": (ffi.from_buffer("float[]", outward), outward.shape[1]),
+            "input_channels": channels[0],
+            "output_channels": channels[1],
+            "inputs": [ear.input_channel - 1 for ear in ears],
+            "outputs": [ear.output_channel - 1 for ear in ears],
+            "input_trims": [from_db(ear.input_trim_db) for ear in ears],
+            "output_trims": [from_db(ear.output_trim_db) for ear in ears],
+            "ceiling": np.nextafter(np.float32(from_db(wiring.ceiling_dbfs)), np.float32(0)),
+            "dc_hz": dc_hz,
+            "watchdog_s": WATCHDOG_S,
+            "recorded_hops": QUEUED_HOPS,
+        }
+        self.kernel = owned(lib.oto_live_create(ffi.new("oto_live_settings *", settings)))
+        self.listeners: list[Callable[[Stretch], None]] = []
+        self.stopping = stopping or threading.Event()
+        self.vector = ffi.string(lib.oto_vector_name(settings["vector"])).decode()
+        self.counts = ffi.new("oto_live_counts *")
+        self.sample = 0  # how far the listeners have been told
+        self.alerts = 0
+        self._latest = ffi.new("oto_live_hop *")
+        self._taken = ffi.new("oto_live_hop[]", TAKEN_HOPS)
+        self._lock = threading.Lock()
+        self._idle_s = 0.0
+        self.change("mute", True)
+        needs = self.engine, inward, outward
+        self.stream = device.open(ffi.addressof(lib, callback), self.kernel, channels, needs)
+
+    def __enter__(self) -> Self:
+        self._switch_interval_s = sys.getswitchinterval()
+        sys.setswitchinterval(min(self._switch_interval_s, SWITCH_INTERVAL_S))
+        self.engine.streaming = self.stream.threaded
+        try:
+            self.stream.start()
+            self._polled = time.monotonic()
+            while not self.counts.callbacks:
+                self.poll()
+        except BaseException:
+            self._close()
+            raise
+        lib.oto_live_set_slack(self.kernel, max(self.stream.latency_s, self.block_s, 0.002))
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        try:
+            if not isinstance(error, DeviceLostError):
+                self._fade_out()
+        except DeviceLostError:
+            pass
+        finally:
+            self._close()
+
+    def change(self, name: str, value: Any, ear: int | None = None) -> None:
+        """From any thread."""
+        with self._lock:
+            self.engine.change(name, value, ear)
+
+    def poll(self) -> None:
+        self._poll()
+        if self.stopping.is_set():
+            raise StoppedError
+
+    def wait(self, seconds: float) -> None:
+        """Poll until that much more sound has passed."""
+        end = self.sample + seconds * self.config.rate_hz
+        while self.sample < end:
+            self.poll()
+
+    def play(self, probe: Probe | None, tail_s: float) -> tuple[Samples, Samples]:
+        """Play the probe, if any, and listen for `tail_s` more. Returns what left the engine, less
+        any amplified sound, and what came in, as [frame, ear] on one time axis."""
+        config, stretches = self.config, list[Stretch]()
+        played = np.zeros((0, config.ears), np.float32)
+        self.listeners.append(stretches.append)
+        try:
+            self.change("probe", probe and probe.model_dump(exclude_none=True))
+            if probe:
+                ears = range(config.ears)
+                played = np.column_stack([probe.samples(config.rate_hz, ear) for ear in ears])
+            while not (begun := [e for s in stretches for e in s.events if e.name == "probe"]):
+                self.poll()
+            start = begun[-1].sample + self.engine.delays.limiter + self.engine.delays.padding
+            length = len(played) + round(tail_s * config.rate_hz)
+            while self.sample < start + length:
+                self.poll()
+        finally:
+            self.listeners.remove(stretches.append)
+        first = min(stretches[0].sample, start)
+        mic = np.zeros((self.sample - first, config.ears), np.float32)
+        for stretch in stretches:
+            mic[stretch.sample - first :][: stretch.signals.shape[1]] = stretch.signals[0]
+        return played, mic[start - first :][:length]
+
+    def estimate(self, ear: int) -> Samples:
+        try:
+            return self.engine.feedback_estimate(ear)
+        except NoReplyError:
+            self._lose(STOPPED)
+
+    def status(self, ear: int) -> Status:
+        """As of the last poll. It never waits for the audio thread."""
+        return Status.from_kernel(self._latest.status[ear])
+
+    def timing(self) -> Timing:
+        counts, loads = ffi.new("oto_live_counts *"), np.empty(lib.OTO_LOAD_BINS, np.int64)
+        lib.oto_live_count(self.kernel, counts, ffi.from_buffer("int64_t[]", loads))
+        below = loads.cumsum()
+        median, high = (np.searchsorted(below, below[-1] * np.array([0.5, 0.999])) + 1) / len(loads)
+        worst_us = counts.worst_ns / 1000
+        return Timing(
+            counts.callbacks,
+            counts.xruns,
+            counts.block_frames,
+            float(median),
+            float(high),
+            worst_us,
+        )
+
+    @property
+    def held(self) -> bool:
+        return bool(self._latest.held)
+
+    @property
+    def silent(self) -> bool:
+        """Whether a microphone has been giving exact zeros, which no working one does."""
+        return bool(self.counts.silent > SILENT_S * self.wiring.device.rate_hz)
+
+    @property
+    def block_s(self) -> float:
+        return float(self.counts.block_frames / self.wiring.device.rate_hz)
+
+    @property
+    def buffered_s(self) -> float:
+        """A generous guess at the round trip, from what the host reports."""
+        return self.stream.latency_s + 2 * self.block_s
+
+    def _poll(self) -> None:
+        self.stream.wait(POLL_S)
+        before = self.counts.callbacks
+        lib.oto_live_count(self.kernel, self.counts, ffi.NULL)
+        self._take()
+        # Time for which this whole process stood still is not the device's fault.
+        now = time.monotonic()
+        passed_s, self._polled = min(now - self._polled, 0.1), now
+        self._idle_s = self._idle_s + passed_s if self.counts.callbacks == before else 0
+        if self._idle_s > LOST_S + self.block_s + (0 if before else 2):
+            self._lose(STOPPED)
+        if self.silent and self.stream.vanished():
+            self._lose("has left its JACK server")
+
+    def _lose(self, cause: str) -> NoReturn:
+        raise DeviceLostError(f"The device '{self.wiring.device.name}' {cause}.")
+
+    def _take(self) -> None:
+        ears = self.config.ears
+        while count := lib.oto_live_take(self.kernel, self._taken, TAKEN_HOPS):
+            self._latest[0] = self._taken[count - 1]
+            taken = np.frombuffer(ffi.buffer(self._taken), _HOP, count)
+            events = self.engine.take_events()
+            for hop in taken[taken["alert"] != 0]:
+                events.append(Event("alert", ALERTS[hop["alert"]], None, int(hop["sample"])))
+                self.alerts += 1
+            for hops in np.split(taken, 1 + np.flatnonzero(np.diff(taken["sample"]) != HOP)):
+                signals = np.stack([hops[name][:, : HOP * ears] for name in SIGNALS])
+                stretch = Stretch(int(hops["sample"][0]), signals.reshape(3, -1, ears), events)
+                self.sample, events = stretch.sample + HOP * len(hops), []
+                for listener in self.listeners:
+                    listener(stretch)
+            if count < TAKEN_HOPS:
+                break
+
+    def _fade_out(self) -> None:
+        self.change("mute", True)
+        self.change("probe", None)
+        fade = self.config.samples(FADE_MS + 1000 * self.buffered_s) + self.engine.delays.forward
+        end = self.engine.sample + fade
+        while self.sample < end and self.engine.sample:
+            self._poll()
+
+    def _close(self) -> None:
+        self.stream.close()
+        self._take()
+        sys.setswitchinterval(self._switch_interval_s)

@@ -1,0 +1,188 @@
+"""Measures the feedback path at true gain.
+
+The engine runs at the device's own rate for this, so that the converters' band edge stays out of
+the result. Both signals are then brought to the file's rate by one exact filter, which cancels.
+"""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from otoloop.config import Config, load_config
+from otoloop.core.probes import Probe
+from otoloop.errors import OtoloopError
+from otoloop.files import PathLike
+from otoloop.live import probing
+from otoloop.live.conversion import ticks
+from otoloop.live.link import Link
+from otoloop.live.opening import open_device
+from otoloop.live.response import (
+    AFTER_PEAK_MS,
+    Response,
+    Signal,
+    drift_ppm,
+    find_response,
+    follow,
+)
+from otoloop.live.rig import Rig, load_rig
+from otoloop.live.wiring import wire
+from otoloop.paths import stable_gain_db
+from otoloop.pictures import literal, new_figure, save_figure
+from otoloop.sound import Samples
+from otoloop.units import power_to_db, to_db
+
+FIRST_S, LONGER_S = 3, 12
+GOOD_SNR_DB = 36
+ATTEMPTS = 3
+LONGEST_MS, SHORTEST_MS = 64, 6.25
+LEAD_MS, LEAST_LEAD_MS = 1, 0.375  # kept ahead of the onset
+MOVED_SAMPLES = 0.3
+PASSES = 8
+
+
+@dataclass(frozen=True)
+class Measurement:
+    taps: Samples  # [tap, ear]; the round trip is not in it
+    error: Samples  # the same shape: what the two halves of the probe disagree on
+    rate_hz: int
+    round_trip_ms: float
+    device: str
+    device_rate_hz: int
+
+    @property
+    def stable_gain_db(self) -> list[float]:
+        return [stable_gain_db(path) for path in self.taps.T]
+
+    @property
+    def snr_db(self) -> list[float]:
+        return list(power_to_db((self.taps**2).sum(0)) - power_to_db((self.error**2).sum(0)))
+
+    def draw(self, file: PathLike) -> None:
+        figure = new_figure(9, 3.4)
+        figure.suptitle(literal(f"{self.device}: round trip {self.round_trip_ms:.2f} ms"))
+        impulse, spectrum = figure.subplots(1, 2)
+        size = 4 * max(len(self.taps), 256)
+        khz = np.fft.rfftfreq(size, 1000 / self.rate_hz)
+        sides = ["Left: stable", "Right: stable"] if self.taps.shape[1] > 1 else ["Stable"]
+        for ear, side in enumerate(sides):
+            path, error = self.taps[:, ear], self.error[:, ear]
+            impulse.plot(1000 * np.arange(len(path)) / self.rate_hz, path, f"C{ear}")
+            label = f"{side} up to {self.stable_gain_db[ear]:.1f} dB of gain"
+            spectrum.plot(khz, to_db(np.fft.rfft(path, size)), f"C{ear}", label=label)
+            label = f"Error, {self.snr_db[ear]:.0f} dB under the path"
+            spectrum.plot(khz, to_db(np.fft.rfft(error, size)), f"C{ear}:", lw=1, label=label)
+        impulse.set(xlabel="Time after the round trip (ms)", ylabel="Impulse response")
+        top_db = -min(self.stable_gain_db)
+        spectrum.set(xlabel="Frequency (kHz)", ylabel="Gain (dB)", ylim=(top_db - 70, top_db + 25))
+        spectrum.legend(loc="upper left", frameon=False, fontsize="small", ncols=len(sides))
+        save_figure(figure, file)
+
+
+def measure(
+    device: str | None = None,
+    config: Config | PathLike = "default",
+    *,
+    rig: Rig | PathLike | None = None,
+) -> Measurement:
+    """The configuration gives the rate of the result, the ears, and any lower limit on level."""
+    config = load_config(config)
+    with open_device(load_rig(rig, {"device": device})) as found:
+        bare = {
+            "rate_hz": found.rate_hz if found.rate_hz <= 96_000 else 96_000,
+            "ears": config.ears,
+            "limiter": config.limiter.model_dump(),
+        }
+        with Link(wire(load_config("off", bare), found), dc_hz=0) as link:
+            result = _measure(link, config.rate_hz, FIRST_S)
+            if result is None or min(result.snr_db) < GOOD_SNR_DB:
+                result = _measure(link, config.rate_hz, LONGER_S)
+    if result is None:
+        raise OtoloopError(
+            "No feedback path can be heard. That is normal for closed headphones; otherwise check"
+            " the channels and the volume with `otoloop doctor`."
+        )
+    return result
+
+
+def _measure(link: Link, rate_hz: int, seconds: float) -> Measurement | None:
+    device = link.wiring.device
+    # No echo comes sooner than a block, so the taps' grid starts there.
+    origin = link.block_s * rate_hz
+    for _ in range(ATTEMPTS):
+        probes, mics = _record(link, rate_hz, seconds, advance=origin % 1)
+        ppm, moved = _movement(probes[0], mics[0], rate_hz)
+        if ppm:
+            raise OtoloopError(probing.drift_message(ppm))
+        if not moved:
+            break
+    else:
+        raise OtoloopError(
+            "The loop kept moving while it was measured. Hold the earpiece still; if"
+            " `otoloop doctor` finds xruns, use a larger --block."
+        )
+    ears = [_fit(probe, mic, rate_hz) for probe, mic in zip(probes, mics, strict=True)]
+    if not all(path.heard for path, _, _ in ears):
+        return None
+
+    onset = min(path.onset for path, _, _ in ears)
+    start = onset - round(LEAD_MS * rate_hz / 1000)
+    if start < int(origin) <= onset - LEAST_LEAD_MS * rate_hz / 1000:
+        start = int(origin)
+    end = max(path.first + len(path.taps) for path, _, _ in ears)
+    lags = np.arange(start, max(end, start + round(SHORTEST_MS * rate_hz / 1000)))
+    taps, first_half, second_half = np.transpose(
+        [[_at(response, lags) for response in ear] for ear in ears], (1, 2, 0)
+    ).astype(np.float32)
+    round_trip_ms = 1000 * (start + origin % 1) / rate_hz - link.wiring.conversion_ms
+    error = (first_half - second_half) / 2
+    return Measurement(taps, error, rate_hz, max(round_trip_ms, 0), device.name, device.rate_hz)
+
+
+def _record(link: Link, rate_hz: int, seconds: float, advance: float) -> tuple[Signal, Signal]:
+    """The probe and its return as [ear, sample] at `rate_hz`, the return `advance` samples on."""
+    level_dbfs = link.wiring.probe_dbfs + probing.LONG_LOUDER_DB
+    probe = Probe(
+        duration_ms=1000 * seconds, level_dbfs=level_dbfs, seed=link.sample, top_hz=rate_hz / 2
+    )
+    clipped = link.counts.clipped
+    played, mic = link.play(probe, link.buffered_s + probing.LONG_TAIL_S)
+    if link.silent:
+        raise OtoloopError(probing.SILENCE)
+    if link.counts.clipped - clipped > len(mic) / 1000:
+        raise OtoloopError("The microphone clips. Turn the input's gain down, and measure again.")
+
+    frames, samples = ticks(rate_hz, link.config.rate_hz)
+    periods = 1 << ceil(np.log2(len(mic) / frames + 1))
+    turn = np.exp(2j * np.pi * advance * np.fft.rfftfreq(periods * samples))
+
+    def convert(signal: Samples, phase: Signal | float) -> Signal:
+        spectrum = np.fft.rfft(signal.T.astype(float), periods * frames)[:, : len(turn)]
+        spectrum = np.pad(spectrum, ((0, 0), (0, len(turn) - spectrum.shape[1])))
+        return np.fft.irfft(spectrum * phase, periods * samples)[
+            :, : len(signal) * samples // frames
+        ]
+
+    return convert(played, 1), convert(mic - mic.mean(0), turn)
+
+
+def _movement(probe: Signal, mic: Signal, rate_hz: int) -> tuple[float, bool]:
+    times, places = follow(probe, mic, rate_hz, parts=6)
+    return drift_ppm(times, places), bool(len(places) and np.ptp(places) > MOVED_SAMPLES)
+
+
+def _fit(probe: Signal, mic: Signal, rate_hz: int) -> tuple[Response, Response, Response]:
+    """From the whole probe and from each half, as long as the path stands above the noise."""
+    long = find_response(probe, mic, rate_hz, LONGEST_MS, PASSES)
+    power, peak = long.taps**2, int(np.abs(long.taps).argmax())
+    floor = max(3 * power[-len(power) // 4 :].mean(), 1e-5 * power.sum() / len(power))
+    after_ms = max(1000 * np.cumsum(power[peak:] - floor).argmax() / rate_hz, AFTER_PEAK_MS)
+    half, tail = len(probe) // 2, len(mic) - len(probe)
+    spans = (probe, mic), (probe[:half], mic[: half + tail]), (probe[half:], mic[half:])
+    whole, first, second = (find_response(*span, rate_hz, after_ms, PASSES) for span in spans)
+    return whole, first, second
+
+
+def _at(response: Response, lags: np.ndarray) -> Signal:
+    own_lags = response.first + np.arange(len(response.taps))
+    return np.asarray(np.interp(lags, own_lags, response.taps, 0, 0))

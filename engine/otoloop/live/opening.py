@@ -1,0 +1,35 @@
+"""From a rig to its device, or to a link for measuring with."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from otoloop.config import Config
+from otoloop.live.link import Link
+from otoloop.live.portaudio import Device, find_device
+from otoloop.live.rig import Rig
+from otoloop.live.wiring import wire
+
+SIMULATED = "simulated"
+
+
+@contextmanager
+def open_device(rig: Rig) -> Iterator[Device]:
+    """The device `simulated` is a software earpiece that lasts as long as the context."""
+    with ExitStack() as stack:
+        if (rig.device or "").strip().lower() == SIMULATED:
+            from otoloop.live.earpiece import NAME, SoftwareEarpiece
+
+            rate_hz, block_frames = rig.rate_hz or 48_000, rig.block_frames or 64
+            stack.enter_context(
+                SoftwareEarpiece(rate_hz=rate_hz, block_frames=block_frames, ears=2)
+            )
+            rig = rig.model_copy(update={"device": NAME, "output_device": None, "host_api": "JACK"})
+        yield find_device(rig)
+
+
+@contextmanager
+def open_link(rig: Rig, config: Config) -> Iterator[Link]:
+    """A running link that stays muted, and whose canceller does not adapt."""
+    with open_device(rig) as device, Link(wire(config, device)) as link:
+        link.change("brake", "hold")
+        yield link

@@ -1,0 +1,101 @@
+"""Measurements of the loop, made inside the running stream."""
+
+from dataclasses import dataclass
+
+from otoloop.core.probes import Probe
+from otoloop.live.link import Link
+from otoloop.live.response import Response, drift_ppm, find_response, follow
+from otoloop.sound import Samples
+
+SHORT_MS, LONG_MS, DRIFT_MS = 250, 1000, 1800
+LONG_LOUDER_DB = 6
+ABOVE_BACKGROUND_DB, MOST_SPARED_DB = 10, 40
+TAIL_S, LONG_TAIL_S = 0.04, 0.25
+GUARD_MS = 0.625  # a path's faint first taps come before its onset shows
+BUDGET_MS = 10
+
+SILENCE = (
+    "The microphone gives exact zeros. Is it muted, or on another channel? On macOS, allow this"
+    " terminal under System Settings, Privacy & Security, Microphone."
+)
+
+
+def probe_loop(link: Link, long: bool = False, quieter_db: float = 0) -> list[Response]:
+    """Each ear's response, from the engine's output back to its input."""
+    level_dbfs = link.wiring.probe_dbfs + (LONG_LOUDER_DB if long else 0) - quieter_db
+    probe = Probe(
+        duration_ms=LONG_MS if long else SHORT_MS, level_dbfs=level_dbfs, seed=link.sample
+    )
+    played, mic = link.play(probe, _tail_s(link, LONG_TAIL_S if long else TAIL_S))
+    return [find_response(*ear, link.config.rate_hz) for ear in zip(played.T, mic.T, strict=True)]
+
+
+def spare_db(link: Link, background: Samples, responses: list[Response]) -> float:
+    """By how much a probe may be quieter than usual and still stand out, where these paths are
+    strong, from a background[frame, ear] like this one. It then hides under the amplified sound."""
+    needed = [
+        r.equal_echo_dbfs(ear) for r, ear in zip(responses, background.T, strict=True) if r.heard
+    ]
+    return min(max(link.wiring.probe_dbfs - max(needed) - ABOVE_BACKGROUND_DB, 0), MOST_SPARED_DB)
+
+
+def probe_drift(link: Link, ear: int) -> float:
+    """The speed at which the round trip grows, in parts per million; 0 if it stands still."""
+    probe = Probe(duration_ms=DRIFT_MS, level_dbfs=link.wiring.probe_dbfs, seed=link.sample)
+    played, mic = link.play(probe, _tail_s(link, TAIL_S))
+    return drift_ppm(*follow(played[:, ear], mic[:, ear], link.config.rate_hz, parts=6))
+
+
+def drift_message(ppm: float) -> str:
+    return (
+        f"The input's and the output's clocks drift apart by {abs(ppm):.0f} ppm, so the feedback"
+        " path never stands still. Put the microphone and the receiver on one interface."
+    )
+
+
+def round_trip(responses: list[Response]) -> int:
+    """Where a canceller should begin, in samples. At least one response must have been heard."""
+    guard = round(GUARD_MS * responses[0].rate_hz / 1000)
+    return max(0, min(response.onset for response in responses if response.heard) - guard)
+
+
+@dataclass(frozen=True)
+class Delay:
+    """From microphone to receiver. If no path was heard, the round trip is the host's claim."""
+
+    total_ms: float
+    round_trip_ms: float
+    engine_ms: float  # rate conversion included
+    measured: bool
+    advice: str | None
+
+    def __str__(self) -> str:
+        source = "round trip" if self.measured else "unmeasured, as the host reports"
+        verdict = f"over the {BUDGET_MS} ms budget. {self.advice}" if self.advice else None
+        return (
+            f"Delay {self.total_ms:.1f} ms ({self.engine_ms:.1f} engine, {self.round_trip_ms:.1f}"
+            f" {source}): {verdict or f'within the {BUDGET_MS} ms budget.'}"
+        )
+
+
+def whole_delay(link: Link, measured: bool) -> Delay:
+    delays, conversion_ms = link.engine.delays, link.wiring.conversion_ms
+    sample_ms = 1000 / link.config.rate_hz
+    engine_ms = delays.forward * sample_ms + conversion_ms
+    rig_ms = max(delays.round_trip * sample_ms - conversion_ms, 0)
+    rig_ms = rig_ms if measured else 1000 * max(link.stream.latency_s, link.block_s)
+    total_ms = engine_ms + rig_ms
+    if total_ms <= BUDGET_MS:
+        advice = None
+    elif total_ms - delays.padding * sample_ms <= BUDGET_MS:
+        advice = "Lower forward.delay_ms, or use --config low-latency."
+    else:
+        advice = (
+            f"Use smaller blocks than {link.counts.block_frames} frames (--block, or the JACK"
+            " server's period), a quicker --host-api, and a wired interface."
+        )
+    return Delay(total_ms, rig_ms, engine_ms, measured, advice)
+
+
+def _tail_s(link: Link, spare_s: float) -> float:
+    return max(link.buffered_s, link.engine.delays.round_trip / link.config.rate_hz) + spare_s

@@ -1,0 +1,140 @@
+"""Writes a session to a folder, on a thread of its own, so that the disk holds nothing up."""
+
+import shutil
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from otoloop.errors import OtoloopError
+from otoloop.files import to_json
+from otoloop.live.link import SIGNALS, Link, Stretch
+from otoloop.live.wav import GrowingWav
+from otoloop.paths import path_file
+from otoloop.settings import to_yaml
+
+FORMAT = 1
+DETAILS, CONFIG, EVENTS = "recording.json", "config.yaml", "events.jsonl"
+WRITE_EVERY_S = 0.2
+BEHIND_S, GIVE_UP_S = 2, 120
+CLOSING_S = 10
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder in which anything would be overwritten."""
+    if folder.exists() and not folder.is_dir():
+        raise OtoloopError(f"{folder} is a file, but a recording needs a folder.")
+    for name in (DETAILS, CONFIG, EVENTS, "start", *(f"{signal}.wav" for signal in SIGNALS)):
+        if (folder / name).exists():
+            raise OtoloopError(
+                f"{folder} already holds {name}, and a recording never overwrites another."
+                " Choose a new folder."
+            )
+
+
+class Recorder:
+    """After a fault the recording ends, whole up to there, and the sound goes on."""
+
+    def __init__(self, folder: Path, link: Link, note: Callable[[str], None]) -> None:
+        self.folder, self._note = folder, note
+        self.fault: str | None = None
+        self._rate_hz = link.config.rate_hz
+        self._waiting: deque[Stretch] = deque()
+        self._taken = self._written = 0
+        self._told_behind = False
+        self._done = threading.Event()
+        check_folder(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as files:
+            self._events = files.enter_context((folder / EVENTS).open("xb", buffering=0))
+            self._describe(link)
+            self._sounds = [
+                files.enter_context(
+                    closing(GrowingWav(folder / f"{name}.wav", self._rate_hz, link.config.ears))
+                )
+                for name in SIGNALS
+            ]
+            self._files = files.pop_all()
+        self._thread = threading.Thread(target=self._run, name="otoloop recorder", daemon=True)
+        self._thread.start()
+
+    def __call__(self, stretch: Stretch) -> None:
+        if self.fault:
+            return
+        behind_s = (self._taken - self._written) / self._rate_hz
+        if stretch.sample != self._taken:
+            self._fail("Python stood still for so long that sound was lost")
+        elif behind_s > GIVE_UP_S:
+            self._fail(f"the disk is too slow, and fell {GIVE_UP_S} s behind")
+        else:
+            self._waiting.append(stretch)
+            self._taken += stretch.signals.shape[1]
+        if behind_s > BEHIND_S and not self._told_behind:
+            self._told_behind = True
+            self._note(f"The disk is slow: the recording is {BEHIND_S} s behind, but whole.")
+
+    def close(self) -> None:
+        self._done.set()
+        written = -1
+        while self._thread.is_alive() and self._written > written:
+            written = self._written
+            self._thread.join(CLOSING_S)
+        if self._thread.is_alive():
+            self._fail("the disk has stopped answering")
+
+    def _describe(self, link: Link) -> None:
+        config, device = link.config, link.wiring.device
+        if start_path := config.canceller.start_path:
+            (self.folder / "start").mkdir(exist_ok=True)
+            shutil.copy(path_file(start_path), self.folder / "start")
+            config = config.updated({"canceller.start_path": f"start/{start_path.name}"})
+        (self.folder / CONFIG).write_text(to_yaml(config), encoding="utf-8")
+        details = {
+            "format": FORMAT,
+            "started": datetime.now().astimezone().isoformat(timespec="seconds"),
+            "device": device.name,
+            "host_api": device.host_api,
+            "device_rate_hz": device.rate_hz,
+            "conversion_ms": link.wiring.conversion_ms,
+            "rig": device.rig.model_dump(mode="json"),
+            "vector": link.vector,
+            "first_round_trip": link.first_round_trip,
+            "max_round_trip": link.engine.max_round_trip,
+        }
+        (self.folder / DETAILS).write_text(to_json(details) + "\n", encoding="utf-8")
+
+    def _run(self) -> None:
+        try:
+            with self._files:
+                while not self._done.wait(WRITE_EVERY_S):
+                    self._write()
+                self._write()
+        except OSError as error:
+            self._fail(error.strerror or str(error))
+            self._waiting.clear()
+
+    def _write(self) -> None:
+        """Events go first, so that no sound is ever on disk without its events."""
+        stretches = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        if not stretches:
+            return
+        events = (event for stretch in stretches for event in stretch.events)
+        lines = "".join(to_json(asdict(event)) + "\n" for event in events).encode()
+        while lines:
+            lines = lines[self._events.write(lines) :]
+        signals = np.concatenate([stretch.signals for stretch in stretches], axis=1)
+        for sound, samples in zip(self._sounds, signals, strict=True):
+            sound.append(samples)
+        for sound in self._sounds:
+            sound.commit()
+        self._written += signals.shape[1]
+
+    def _fail(self, cause: str) -> None:
+        if not self.fault:
+            self.fault = f"The recording in {self.folder} ended early: {cause}."
+            self._note(self.fault)

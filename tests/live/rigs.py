@@ -1,0 +1,184 @@
+"""What the live tests share: a skip rule, sounds, scores, and a host on a simulated clock."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from itertools import cycle
+
+import numpy as np
+import pytest
+
+from otoloop import load_config
+from otoloop.core.kernel import ffi, lib
+from otoloop.live import jack, portaudio
+from otoloop.live.devices import Endpoint
+from otoloop.live.earpiece import Acoustics, default_sound
+from otoloop.live.keeper import Keeper
+from otoloop.live.link import Link
+from otoloop.live.rig import Rig
+from otoloop.live.wiring import wire
+from otoloop.paths import modelled_path, stable_gain_db
+
+STABLE_DB = stable_gain_db(modelled_path("free"))
+HIGH_GAIN = {"forward.gain_db": STABLE_DB + 15}
+speech = cache(lambda rate_hz: default_sound(rate_hz) / 2)
+
+
+def lacking(reason):
+    if reason and os.environ.get("OTOLOOP_REQUIRE_ALL") == "1":
+        pytest.fail(reason)
+    if reason:
+        pytest.skip(reason)
+
+
+def need_jack():
+    lacking(jack.missing())
+    try:
+        portaudio.library()
+    except ValueError as error:
+        lacking(str(error))
+
+
+def until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+@contextmanager
+def command(*arguments, **options):
+    """`otoloop` in a process of its own."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    line = [sys.executable, "-m", "otoloop", *map(str, arguments)]
+    with subprocess.Popen(line, text=True, **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def levels_db(signal, rate_hz):
+    frame = rate_hz // 100
+    frames = signal[: len(signal) // frame * frame].reshape(-1, frame)
+    return 10 * np.log10((frames**2).mean(1) + 1e-24)
+
+
+def howl_ms(receiver, sound, gain_db, rate_hz):
+    """Time for which the output is audible, and 6 dB over what an ideal aid could be playing."""
+    heard = levels_db(receiver, rate_hz)
+    ideal = levels_db(np.resize(sound, len(receiver)), rate_hz) + gain_db
+    recent = np.max([np.roll(ideal, late) for late in range(-1, 4)], axis=0)
+    audible = heard > 20 * np.log10(sound.std()) + gain_db - 20
+    return 10 * (audible & (heard > recent + 6))
+
+
+@dataclass
+class SimulatedHost:
+    """A device and its stream. Waiting runs the C callbacks, so nothing depends on the machine."""
+
+    acoustics: Acoustics
+    rig: Rig
+    blocks: tuple[int, ...]
+    name = "host"
+    host_api = "test"
+    threaded = False
+    latency_s = 0.0
+    flags = 0
+
+    def open(self, callback, state, channels, needs):
+        ears = self.acoustics.ears
+        self._callback, self._state, self._channels = callback, state, channels
+        self._needs = needs
+        self._ports = np.zeros((2, ears, max(self.blocks)), np.float32)
+        self._buffer = ffi.callback("void *(void *, uint32_t)", lambda port, frames: port)
+        mics, receivers = ([ffi.from_buffer(port) for port in side] for side in self._ports)
+        self.acoustics.wire(self._buffer, mics, receivers)
+        self._queue = np.zeros((max(self.blocks), ears), np.float32)
+        self._sizes = cycle(self.blocks)
+        return self
+
+    def wait(self, seconds):
+        end = self.acoustics.frames + seconds * self.rate_hz
+        inputs, outputs = self._channels
+        while self.acoustics.frames < end:
+            frames = next(self._sizes)
+            self._ports[1, :, :frames] = self._queue[:frames].T
+            lib.oto_earpiece_process(frames, self.acoustics.kernel)
+            mic = np.ascontiguousarray(self._ports[0, :inputs, :frames].T)
+            out = np.full((frames, outputs), np.nan, np.float32)
+            buffers = ffi.from_buffer(mic), ffi.from_buffer(out)
+            self._callback(*buffers, frames, ffi.NULL, self.flags, self._state)
+            self.flags = 0
+            self._queue = np.r_[self._queue[frames:], np.zeros((frames, self.acoustics.ears))]
+            self._queue[-frames:, :outputs] = out
+
+    def xrun(self, shift=None):
+        self.flags = 4
+        if shift is not None:
+            self.acoustics.shift(shift)
+
+    @property
+    def rate_hz(self):
+        return self.acoustics.rate_hz
+
+    @property
+    def input(self):
+        return Endpoint(0, "host", "test", self.acoustics.ears, self.acoustics.ears, self.rate_hz)
+
+    output = input
+
+    def start(self):
+        pass
+
+    close = start
+
+    def vanished(self):
+        return False
+
+
+def simulated_host(rate_hz=48_000, blocks=(96,), rig=None, sound=None, **acoustics):
+    sound = speech(rate_hz) if sound is None else sound
+    earpiece = Acoustics(sound=sound, rate_hz=rate_hz, **{"listen_s": 30} | acoustics)
+    return SimulatedHost(earpiece, rig or Rig(), blocks)
+
+
+class SimulatedAid:
+    """The link and the keeper on a simulated host, as a session runs them."""
+
+    def __init__(self, overrides=HIGH_GAIN, preset="default", **host):
+        self.host = simulated_host(**host)
+        self.earpiece, self.notes = self.host.acoustics, []
+        self.link = Link(wire(load_config(preset, overrides), self.host))
+        self.keeper = Keeper(self.link, self.notes.append)
+        self.gains_db = []  # about every 5 ms
+        self.link.listeners.append(lambda _: self.gains_db.append(self.link.status(0).gain_db))
+
+    def __enter__(self):
+        self.link.__enter__()
+        lib.oto_live_set_slack(self.link.kernel, 1e6)
+        self.keeper.start()
+        return self
+
+    def __exit__(self, *error):
+        self.link.__exit__(*error)
+
+    @property
+    def seconds(self):
+        return self.earpiece.frames / self.host.rate_hz
+
+    def run(self, seconds):
+        """Returns the gains in force meanwhile."""
+        end, self.gains_db = self.seconds + seconds, []
+        while self.seconds < end:
+            self.keeper.step()
+        return np.array(self.gains_db)
+
+    def howl_ms(self, since_s, ear=0):
+        rate_hz, gain_db = self.host.rate_hz, self.keeper.gains_db[ear]
+        sound = self.earpiece._sound[:, ear]
+        return howl_ms(self.earpiece.heard[:, ear], sound, gain_db, rate_hz)[int(100 * since_s) :]
