@@ -1,0 +1,13 @@
+title: "Experiment III: the five rules through two path changes"
+configs:
+  - {name: NLMS, config: nlms, set: &exact {canceller.exact: true}}
+  - {name: PNLMS, config: pnlms, set: *exact}
+  - {name: IPNLMS, config: ipnlms, set: *exact}
+  - {name: IPNLMS-l0, config: ipnlms-l0, set: *exact}
+  - {name: SLMS, config: slms, set: *exact}
+  - {name: Default, config: default}
+set: {forward.gain_db: 26}
+sounds: noise
+seconds: 12
+repeats: 3
+paths: paths/*_free.wav then paths/*_phone.wav@4 then paths/*_free.wav@8
