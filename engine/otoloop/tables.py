@@ -4,13 +4,14 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, read_text
 
-COMMENT_MARKS = ("#", "%", "*", "//")
 SAMPLED_LINES = 200  # the separator is judged from the last of a file's lines
 
+_COMMENT = re.compile(r'[ "]*(#(?!N/A|[A-Z/0]+[!?])|%|\*|//)')  # but no spreadsheet's #DIV/0!
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _COMMA_DECIMALS = re.compile(r"(\s*[+\-−]?\d+(,\d+)?(e[+-]?\d+)?(\s+|$))+", re.IGNORECASE)
@@ -39,7 +40,7 @@ def read_table(path: PathLike) -> Table:
 def parse_table(text: str, source: object) -> Table:
     titles, lines = [], []
     for index, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        is_comment = line.strip(' "').startswith(COMMENT_MARKS) and not line.startswith("#N/A")
+        is_comment = _COMMENT.match(line) is not None
         if is_comment or line.strip('"').lower().startswith("sep="):
             titles.append(line.strip())
         elif line.strip(' \t,;|"\xa0\x1a'):
@@ -59,7 +60,9 @@ def parse_table(text: str, source: object) -> Table:
 
 def number(cell: str) -> float | None:
     """A cell's value, or None. A lone comma is a decimal mark, so `1,000` is 1."""
-    text = " ".join(cell.replace("−", "-").replace("–", "-").replace("’", "'").split())
+    text = " ".join(
+        normalize("NFKC", cell).replace("−", "-").replace("–", "-").replace("’", "'").split()
+    )
     if not _NUMBER.fullmatch(text.replace(",", ".")) and (grouped := _GROUPED.fullmatch(text)):
         text = text.replace(grouped[1], "")
     text = text.replace(",", ".")

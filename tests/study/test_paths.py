@@ -60,6 +60,7 @@ TEXTS = {
     "row with spaces": lines([FREE], "  "),
     "decimal commas": "Left ear\namplitude\n\n" + lines(FREE[:, None]).replace(".", ","),
     "numbered": "tap;h\n" + lines(np.c_[1:101, FREE], ";").replace(".", ","),
+    "remarks": "h,ms,remark\n" + lines(np.c_[FAST, TIMES_MS]).replace("\n", ",fine\n"),
     "pandas": ",0\n" + lines(np.c_[0:100, FREE]),
     "times": "Time (ms)\tAmplitude\n" + lines(np.c_[TIMES_MS, FAST], "\t"),
     "stated rate": "# Sample rate: 44,100 Hz\n" + lines(FAST[:, None]),
@@ -123,7 +124,17 @@ def test_empty_and_damaged_files_are_named(tmp_path, suffix, content):
         read_path(tmp_path / f"path.{suffix}", 16_000)
 
 
-def test_a_bad_cell_is_named(tmp_path):
-    (tmp_path / "path.txt").write_text("0.1\n0.2\nO.3\n0.1\n")
-    with pytest.raises(OtoloopError, match=r"line 3.*O\.3"):
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0.1\n0.2\nO.3\n0.1\n", r"line 3.*O\.3"),
+        ("h\nNaN\n0.2\n0.1\n", "line 2.*NaN"),
+        ("h\n0.2\n#DIV/0!\n0.1\n", "line 3.*DIV"),
+        ("ms,h\n0,\n0.1,\n0.2,\n0.3,\n", "no taps"),
+        ("Hz,dB\n0,-9\n10,-8\n20,-9\n", "frequency response"),
+    ],
+)
+def test_a_bad_table_is_named(tmp_path, text, cause):
+    (tmp_path / "path.txt").write_text(text)
+    with pytest.raises(OtoloopError, match=cause):
         read_path(tmp_path / "path.txt", 16_000)

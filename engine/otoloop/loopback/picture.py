@@ -35,7 +35,10 @@ def draw_run(result: Result) -> "Figure":
         curves = {name: curve[:, ear] for name, curve in result.frames.items()}
         _draw_ear(list(column), curves, result.times_s.astype(np.float32))
         _mark_paths(list(column), result)
-        column[-1].set_xlabel(f"Time (s), {EAR_NAMES[ear]} ear" if ears == 2 else "Time (s)")
+        side = f", {EAR_NAMES[ear]} ear" * (ears == 2)
+        stride = ceil(len(result.times_s) / MOST_POINTS)
+        pooled = f"; each point is the worst of {stride * result.frame_s:.3g} s" * (stride > 1)
+        column[-1].set_xlabel(f"Time (s){side}{pooled}")
         column[-1].set_xlim(0, result.source.seconds)
     aid = "a fitting" if result.config.fitting else f"gain {result.config.forward.gain_db:.3g} dB"
     name = PurePath(result.source.name).name
@@ -60,7 +63,7 @@ def _draw_ear(panels: list["Axes"], curves: dict[str, Values], times_s: Values) 
                 "color": colour,
                 "alpha": 0.2,
             }
-            axes.fill_between(time, 0, thinned(flags), step="mid", lw=0, label=label, **area)
+            axes.fill_between(time, 0, 1, thinned(flags) > 0, label=label, **area)
 
     levels.plot(time, thinned(curves["ideal_dbfs"]), "0.7", lw=2.5, label="with no feedback")
     levels.plot(time, thinned(curves["receiver_dbfs"]), "C0", lw=0.8, label="played")

@@ -59,6 +59,7 @@ def run(
     takes the fields of `Scene`. With `out`, everything goes to that folder as it is made; without,
     the signals stay in memory, unless `keep_signals` is false.
     """
+    named = [] if isinstance(config, Config) else [config]
     config, settings = load_config(config), validated(Scene, scene)
     if settings.hasqi and not hasqi_available():
         raise OtoloopError("HASQI needs pyclarity: pip install --no-deps pyclarity")
@@ -77,9 +78,8 @@ def run(
     source.set_level(max(c.forward.gain_db for c in [config, *louder]))
     folder = None if out is None else Path(out)
     if folder:
-        protect_inputs(
-            [folder / name for name in FILES], [source.file, *path_files(schedule.names)]
-        )
+        inputs = [source.file, *named, *path_files(schedule.names)]
+        protect_inputs([folder / name for name in FILES], inputs)
 
     span = _excerpt(settings, schedule, source.seconds, config.rate_hz)
     excerpt = {name: _silence(len(span), config) for name in ("receiver", "ideal")}

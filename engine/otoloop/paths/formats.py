@@ -19,6 +19,9 @@ USUAL_RATES_HZ = [base << up for base in (8_000, 10_000, 11_025, 12_000) for up 
 
 _RATE_NAME = r"(?:[a-z]?fs|f_s|sr|srate|(?:sampl(?:e|ing)[ _]?)?rate|sampl\w+[ _]?freq\w*)(?:_?hz)?"
 _STATED_RATE = re.compile(rf"\b{_RATE_NAME}\b\W*(?:hz\W*)?(\d[\d., ]*)(k?)", re.IGNORECASE)
+_SPOILT_NUMBER = re.compile(
+    r"^\W?(nan|inf|infinity|n/?a|null)$|^#|(?<![\d.])0[.,]\d{3}", re.IGNORECASE
+)
 _RATE_WITH_UNIT = re.compile(r"(\d[\d.,]*)\s*(k?)hz", re.IGNORECASE)
 
 
@@ -99,29 +102,47 @@ def _from_variables(variables: Mapping[str, Any], file: Path) -> Contents:
 
 def _from_text(file: Path) -> Contents:
     table = read_table(file)
-    rows, titles = table.rows, list(table.titles)
-    first = next((i for i, row in enumerate(rows) if _is_data(row)), None)
+    rows = table.rows
+    middle = rows[len(rows) // 2 :][:50]  # columns of words, such as remarks, are left aside
+    used = [i for i in range(len(rows[0].cells)) if any(_is_tap(row.cells[i]) for row in middle)]
+    first = next((i for i, row in enumerate(rows) if used and _is_data(row, used)), None)
     if first is None:
-        raise OtoloopError(f"{file} holds no rows of numbers.")
-    titles += [" ".join(row.cells) for row in rows[:first]]
-    used = [i for i in range(len(rows[0].cells)) if any(row.cells[i] for row in rows[first:])]
+        raise OtoloopError(f"{file} holds no column of plain numbers.")
     values = np.array([[_value(row, i, file) for i in used] for row in rows[first:]])
-    names = [rows[first - 1].cells[i] for i in used] if first else []
+    names = [rows[first - 1].cells[i] if first else "" for i in used]
     if values.shape[1] > len(values):
-        values, names = values.T, []
+        values, names = values.T, [""] * len(values)
+    titles = [*table.titles, *(" ".join(row.cells) for row in rows[:first])]
     stated = (p.search(title) for p in (_STATED_RATE, _RATE_WITH_UNIT) for title in titles)
     rate_hz = next(map(_in_hz, filter(None, stated)), None)
-    while values.shape[1] > 1 and _is_axis(values[:, 0]):
-        axis_hz = _axis_rate_hz(values[:, 0], names[0] if names else "", file)
-        values, names, rate_hz = values[:, 1:], names[1:], rate_hz or axis_hz
-    return Contents({"": values}, rate_hz, names)
+    taps = []
+    for column, name in enumerate(names):
+        if _is_axis(values[:, column]):
+            axis_hz = _axis_rate_hz(values[:, column], name, file)
+            rate_hz = rate_hz or axis_hz
+        else:
+            taps.append(column)
+    if not taps:
+        raise OtoloopError(f"{file} holds times or tap numbers, but no taps.")
+    return Contents({"": values[:, taps]}, rate_hz, [names[i] for i in taps if any(names)])
 
 
-def _is_data(row: Row) -> bool:
-    """Not a header, which has a word, or an empty corner above pandas' row numbers."""
-    numbers = [number(cell) for cell in row.cells if cell]
-    is_pandas_header = not row.cells[0] and row.cells[1:] == tuple(map(str, range(len(numbers))))
-    return None not in numbers and not is_pandas_header and row.cells[0].lower() != "nan"
+def _is_tap(cell: str) -> bool:
+    """A spoilt number counts too, so that it is reported and never taken for a heading."""
+    return number(cell) is not None or _SPOILT_NUMBER.search(cell) is not None
+
+
+def _is_data(row: Row, used: list[int]) -> bool:
+    """Not a header, which has a word, or numbers its columns from 0 as pandas does."""
+    cells = [row.cells[i] for i in used]
+    numbered = cells[not cells[0] :]
+    is_pandas_header = len(cells) > 1 and numbered == [*map(str, range(len(numbered)))]
+    states_rate = _STATED_RATE.search(" ".join(row.cells))
+    return (
+        all(map(_is_tap, filter(None, cells)))
+        and any(cells)
+        and not (is_pandas_header or states_rate)
+    )
 
 
 def _value(row: Row, column: int, file: Path) -> float:
@@ -134,7 +155,11 @@ def _value(row: Row, column: int, file: Path) -> float:
 
 def _is_axis(column: NDArray[np.float64]) -> bool:
     """Whether it rises steadily, as times and tap numbers do and no path does."""
-    return len(column) > 2 and column[-1] > column[0] and bool((np.diff(column) >= 0).all())
+    return (
+        len(column) > 2
+        and bool((np.diff(column) >= 0).all())
+        and 2 * len(set(column)) > len(column) + 2
+    )
 
 
 def _axis_rate_hz(axis: NDArray[np.float64], name: str, file: Path) -> float | None:
@@ -147,6 +172,8 @@ def _axis_rate_hz(axis: NDArray[np.float64], name: str, file: Path) -> float | N
     slack = np.abs(axis - np.linspace(axis[0], axis[-1], len(axis))).max() / step
     rates = [rate for unit in (1, 1e3, 1e6) if 4_000 <= (rate := unit / step) <= 768_000]
     if not rates or slack > 0.9 or np.diff(axis).max() > 1.9 * step:
-        raise OtoloopError(f"{file}: its first column rises, but not as even times or tap numbers.")
+        raise OtoloopError(
+            f"{file}: a column rises steadily, but not as even times or tap numbers."
+        )
     usual = min(USUAL_RATES_HZ, key=lambda usual: abs(usual - rates[0]))
     return usual if abs(usual / rates[0] - 1) <= (2 * slack + 0.01) / len(axis) else rates[0]

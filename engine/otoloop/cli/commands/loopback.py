@@ -79,7 +79,8 @@ def loopback_command(
     from otoloop.metrics.hasqi import hasqi_available
     from otoloop.settings import parse_assignments
 
-    protect_inputs(filter(None, [save_path]), [sound, config, *path_files(paths)])
+    outputs = [out / "config.yaml", *filter(None, [save_path])]
+    protect_inputs(outputs, [sound, config, *path_files(paths)])
     with progress_bar("loopback") as progress:
         result = loopback.run(
             sound,
