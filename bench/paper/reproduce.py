@@ -39,7 +39,10 @@ def table(results: Results, figures: list[str], baseline: str) -> str:
     return markdown(
         ["", *(group or ALL_FIGURES[figure].label for group, figure in columns)],
         [
-            [v.label.removeprefix("slms, "), *(cell(results, f, v.label, g, baseline) for g, f in columns)]
+            [
+                v.label.removeprefix("slms, "),
+                *(cell(results, f, v.label, g, baseline) for g, f in columns),
+            ]
             for v in results.variants
         ],
     )

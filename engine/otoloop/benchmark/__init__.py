@@ -1,0 +1,1 @@
+"""How long the engine takes for a block, and how long sound takes to pass through it."""
