@@ -11,6 +11,7 @@ from otoloop.fitting.settings import Bands
 Floats = NDArray[np.float64]
 
 FILTER_MS = 8  # at 16 kHz, its bins then fall on the audiometric frequencies
+SHARPNESS = 0.75  # of the filter's length; sharper corners would add to the group delay
 OVERLAP = 0.65  # a detector is 3 dB down this far towards the next band's centre
 LIMIT_MARGIN_DB = 1  # a band aims this far under its maximum, as it reads low towards its edges
 DEEPEST_EXPANSION_DB = 20
@@ -48,11 +49,11 @@ def band_shapes(frequencies_hz: tuple[float, ...], rate_hz: int) -> NDArray[np.c
     taps = 2 * filter_bins(rate_hz)
     grid_hz = np.fft.rfftfreq(8 * taps, 1 / rate_hz)
     triangles = [between(grid_hz, frequencies_hz, row) for row in np.eye(len(frequencies_hz))]
-    lags = np.arange(taps)
-    cepstra = np.fft.irfft(triangles)[:, :taps] * np.cos(np.pi / 2 * lags / taps)
+    lags = np.arange(round(SHARPNESS * taps))
+    cepstra = np.fft.irfft(triangles)[:, lags] * np.cos(np.pi / 2 * lags / len(lags))
     cepstra[:, 1:] *= 2
     at_centres = cepstra @ np.cos(2 * np.pi * np.outer(lags, frequencies_hz) / rate_hz)
-    return np.fft.rfft(np.linalg.solve(at_centres, cepstra))
+    return np.fft.rfft(np.linalg.solve(at_centres, cepstra), taps)
 
 
 def passbands_hz(bands: Bands, rate_hz: int) -> tuple[Floats, Floats]:
