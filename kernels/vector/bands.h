@@ -156,14 +156,19 @@ ROUTINE void update_glides(oto_compressor *compressor) {
 }
 
 ROUTINE void update_bands(oto_compressor *compressor) {
+    /* A band hears at least this share of its neighbours' power, so that a loud tone does not cut a
+     * notch too steep for the filter. */
+    const float spread = 0.01f;
     const float unheard_db = 0.01f; /* a change too small to be worth a new filter */
     const oto_compressor_settings *settings = &compressor->settings;
     if (compressor->gliding)
         update_glides(compressor);
-    float gain_db[OTO_BANDS];
+    float gain_db[OTO_BANDS], energies[OTO_BANDS + 2] = {0};
+    oto_copy(energies + 1, compressor->input.energy, OTO_BANDS);
     int moved = 0;
     for (int band = 0; band < OTO_BANDS; band++) {
-        float heard = 3.01029996f * fast_log2(compressor->input.energy[band] + 1e-30f);
+        const float beside = spread * oto_max(energies[band], energies[band + 2]);
+        float heard = 3.01029996f * fast_log2(oto_max(energies[band + 1], beside) + 1e-30f);
         heard = oto_max(heard, settings->floor_db);
         float level = compressor->level_db[band], crest = compressor->crest_db[band];
         const float attack = settings->attack[band], release = settings->release[band];

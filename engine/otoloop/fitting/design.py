@@ -11,7 +11,7 @@ from otoloop.fitting.settings import Bands
 Floats = NDArray[np.float64]
 
 FILTER_MS = 8  # at 16 kHz, its bins then fall on the audiometric frequencies
-SHARPNESS = 0.75  # of the filter's length; sharper corners would add to the group delay
+SHARPNESS = 0.625  # of the filter's length; sharper corners would add to the group delay
 OVERLAP = 0.65  # a detector is 3 dB down this far towards the next band's centre
 LIMIT_MARGIN_DB = 1  # a band aims this far under its maximum, as it reads low towards its edges
 DEEPEST_EXPANSION_DB = 20

@@ -27,6 +27,7 @@ from otoloop.settings import merged, validated
 from otoloop.units import power_to_db
 
 RULE_NAMES = (*RULES, "table")
+CLIFF_DB = 14  # between two bands' gains for loud sounds
 TIMES = {"attack_ms", "release_ms"}
 SPEECH_CREST_DB = 9  # by which a band's level, while it carries speech, tops its long-term level
 SPEECH_SEED = 1  # not the test box's own, so that `verify` hears other syllables
@@ -156,16 +157,24 @@ class _Prescription:
 
 
 def _centres(gains_at: Callable[[Floats], Floats], given: Curve) -> list[float]:
-    """The usual eight bands, and more at given frequencies that those would miss by over 1 dB."""
+    """The usual eight bands, and more at given frequencies that those would miss by over 1 dB.
+    A cliff gets one half way up, or the limit at its top would pull down all of its slope."""
     centres = [float(hz) for hz in FREQUENCIES_HZ]
     while len(centres) < 12:
         hz = np.array(given.frequencies_hz)
         room = np.abs(hz[:, None] - centres).min(axis=1) >= CLOSEST_HZ
         reached = [design.between(hz, centres, row) for row in gains_at(np.array(centres))]
         miss = np.abs(gains_at(hz) - reached).max(axis=0) * room * (hz > 250) * (hz < 6000)
-        if miss.max() <= 1:
+        cliffs = np.abs(np.diff(gains_at(np.array(centres))[-1])) * (
+            np.diff(centres) >= 2 * CLOSEST_HZ
+        )
+        if miss.max() > 1:
+            added = hz[miss.argmax()]
+        elif cliffs.max() > CLIFF_DB:
+            added = np.mean(centres[cliffs.argmax() :][:2])
+        else:
             break
-        centres = sorted([*centres, float(hz[miss.argmax()])])
+        centres = sorted([*centres, float(added)])
     return centres
 
 
