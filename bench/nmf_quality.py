@@ -27,7 +27,9 @@ METHODS = {
         "complex-nmf",
         EM_ALONE | {"iterations": 100},
     ),
+    "Complex β-NMF, default settings": ("paper", "complex-nmf", {}),
     "β-NMF, Wiener masks, default model": ("ours", "nmf", {}),
+    "Complex β-NMF, all defaults but `kappa=0`": ("ours", "complex-nmf", {"kappa": 0}),
     "Complex β-NMF, all defaults": ("ours", "complex-nmf", {}),
 }
 BETAS = (0, 0.25, 0.5, 0.75, 1, 1.5)
