@@ -35,6 +35,7 @@ if __name__ == "__main__":
         offline.learn_nmf([np.concatenate(training)], RATE_HZ).save(spectra)
         methods = {
             "`denoise`": ("denoise", {}),
+            "`denoise`, `knocks=keep`": ("denoise", {"knocks": "keep"}),
             "`denoise`, learned dictionary": ("denoise", {"model": atoms}),
             "`denoise`, learned dictionary, OMP": ("denoise", {"model": atoms, "coder": "omp"}),
             "`complex-nmf`, speech model, learned noise": ("complex-nmf", {"model": spectra}),

@@ -132,6 +132,14 @@ def test_denoise_finds_white_and_coloured_noise_itself(model, coder, smoothing):
         assert si_sdr(clean, denoised) > si_sdr(clean, noisy) + 5
 
 
+def test_denoise_turns_down_a_knock_in_noise():
+    rng = np.random.default_rng(0)
+    noisy = tones(2) + rng.normal(0, 0.02, 24000)
+    noisy[7000:7200] += rng.normal(0, 0.5, 200) * np.exp(-np.arange(200) / 60)
+    kept, removed = (offline.run("denoise", noisy, 8000, knocks=x) for x in ("keep", "auto"))
+    assert si_sdr(tones(2), removed["denoised"]) > si_sdr(tones(2), kept["denoised"]) + 6
+
+
 def test_denoise_leaves_clean_sound_alone():
     assert si_sdr(tones(2), offline.run("denoise", tones(2), 8000)["denoised"]) > 40
 

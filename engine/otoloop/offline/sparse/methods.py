@@ -25,6 +25,7 @@ WHITENING_RANGE = 0.01  # of the mean noise power: whiten further, and atoms los
 NOISE_PENALTY = 2.0  # the lasso's, in standard deviations of the noise
 NOISE_MARGIN = 1.2  # a pursuit stops at this many times the noise's energy
 LOUDEST_FRAME = 60.0  # penalties: a louder frame gets a higher penalty, to keep its code sparse
+NOISY = 0.03  # of the power: with less noise, a wrongly cut plosive would be the worse fault
 SURELY_SOUND = 10.0  # times the noise power: what lies above is kept, whatever the code says
 
 MODEL_HELP = "A dictionary from `otoloop learn dictionary`; cosines and sines without one."
@@ -56,9 +57,10 @@ class DenoiseOptions(SparseOptions):
     strength: float = Field(
         1, ge=0.25, le=10, description="Scales the noise's estimated amplitude."
     )
-    floor_db: float = Field(
-        -30, ge=-100, le=0, description="The most that any band is turned down."
+    knocks: Literal["auto", "remove", "keep"] = Field(
+        "auto", description="Knocks and clatter; auto removes them where the steady noise is loud."
     )
+    floor_db: float = Field(-30, ge=-100, le=0, description="The Wiener filter's lowest gain.")
 
 
 def cosine_atoms(size: int) -> Array:
@@ -182,7 +184,7 @@ class Denoise(PostProcessor[DenoiseOptions]):
     def plan(self, recording: Signal) -> Plan:
         self.atoms, rate_hz = self._dictionary(recording)
         hop = max(round(NOISE_WINDOW_S * rate_hz / 4), self.atoms.shape[1] // 2)
-        self._stft = Stft(4 * hop, hop)
+        self._stft, self._rate_hz = Stft(4 * hop, hop), rate_hz
         self._atom_spectra = (
             np.fft.rfft(self.atoms, self._stft.size) if self.options.model else None
         )
@@ -198,6 +200,7 @@ class Denoise(PostProcessor[DenoiseOptions]):
         return [denoised, piece.samples - denoised]
 
     def _denoise(self, samples: Array, level: float, progress: Progress) -> Array:
+        from otoloop.offline.knocks import without_knocks
         from otoloop.offline.noise import noise_power
 
         stft, size = self._stft, self.atoms.shape[1]
@@ -205,6 +208,7 @@ class Denoise(PostProcessor[DenoiseOptions]):
         power = np.abs(spectra) ** 2
         noise = noise_power(power)
         self._noise_powers.append(float(noise.mean() / window_energy) * level**2)
+        is_noisy = noise.mean() > NOISY * power.mean()
         noise *= self.options.strength**2
         whitened_noise = np.maximum(noise, WHITENING_RANGE * noise.mean())
         whitening = np.sqrt(window_energy / whitened_noise)
@@ -217,7 +221,10 @@ class Denoise(PostProcessor[DenoiseOptions]):
         sound = np.abs(stft.forward(estimate) / whitening) ** 2
         sound = np.clip(sound, power - SURELY_SOUND * noise, power)
         gains = np.maximum(sound / (sound + noise), 10 ** (self.options.floor_db / 20))
-        return stft.inverse(spectra * gains, len(samples))
+        denoised = stft.inverse(spectra * gains, len(samples))
+        if self.options.knocks == "remove" or (self.options.knocks == "auto" and is_noisy):
+            return without_knocks(denoised, samples, self._rate_hz)
+        return denoised
 
     def _above_noise(self, coder: Coder, variance: float, frames: Array) -> Array:
         """What noise cannot explain in whitened frames. Its variance is one where it is loud."""
