@@ -1,19 +1,17 @@
 """Blind separation of moving talkers, against pyroomacoustics' static methods. Prints Markdown."""
 
-import argparse
-import json
 from itertools import permutations, product
-from pathlib import Path
 
 import numpy as np
 
-from moving_scenes import BLIND_ARCS, RATE_HZ, ROOMS, scene_of
+from moving_scenes import BLIND_ARCS, RATE_HZ, ROOMS, Baselines, argument_parser, scene_of
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline import run
+from otoloop.offline.scene import Scene
 from otoloop.offline.stft import Stft
 
 PEERS = "FastMNMF2", "ILRMA", "AuxIVA"
-PEER_WINDOW, PEER_ITERATIONS = 1024, 50  # on the tuning talkers, 2048 samples did worse
+PEER_WINDOW, PEER_ITERATIONS = 1024, 30  # on the tuning talkers, 2048 samples did worse
 
 
 def peer_images(
@@ -21,7 +19,7 @@ def peer_images(
 ) -> np.ndarray:
     from pyroomacoustics import bss
 
-    stft = Stft(window, window // 4)
+    stft = Stft(window, window // 2)
     x = stft.forward(mixture.astype(np.float64)).swapaxes(0, 1)
     np.random.seed(0)
     if peer == "FastMNMF2":
@@ -41,17 +39,13 @@ def best_sdr(images: np.ndarray, estimates: np.ndarray) -> float:
     return max(scores[rows, order].mean() for order in permutations(rows))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--sets", type=int, default=10)
-    parser.add_argument(
-        "--peer-scores", type=Path, help="A JSON file that keeps them between runs."
-    )
-    arguments = parser.parse_args()
-    kept = arguments.peer_scores
-    known = json.loads(kept.read_text()) if kept and kept.exists() else {}
+def peer_sdr(peer: str, scene: Scene) -> float:
+    return best_sdr(scene.images, peer_images(peer, scene.mixture, len(scene.images)))
 
+
+def main() -> None:
+    arguments = argument_parser(__doc__).parse_args()
+    baselines = Baselines(arguments.keep)
     print(
         f"| Room | Talkers | Arcs | `vem` | {' | '.join(PEERS)} | Mixture shared equally | Margin |"
     )
@@ -61,13 +55,10 @@ def main() -> None:
         for number in range(arguments.sets):
             scene = scene_of(arguments.data, room, arcs, 8, number)
             mixture, key = scene.mixture, f"{room} {layout} {count} {number}"
-            if key not in known:
-                known[key] = [best_sdr(scene.images, peer_images(x, mixture, count)) for x in peers]
-                if kept:
-                    kept.write_text(json.dumps(known))
+            theirs = [baselines.score(f"{x} {key}", peer_sdr, x, scene) for x in peers]
             ours = list(run("vem", mixture, RATE_HZ, sources=count).values())
             trivial = best_sdr(scene.images, [mixture / count] * count)
-            rows.append([best_sdr(scene.images, ours), trivial, *known[key]])
+            rows.append([best_sdr(scene.images, ours), trivial, *theirs])
         ours, trivial, *theirs = np.mean(rows, axis=0)
         cells = [f"{x:.1f}" for x in (ours, *theirs)] + ["–"] * (len(PEERS) - len(peers))
         cells += [f"{trivial:.1f}", f"{ours - max(theirs):+.1f}"]

@@ -1,12 +1,11 @@
 """The paper's experiments: four moving talkers, two ears, 2 s, guided. Prints Markdown."""
 
-import argparse
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from moving_scenes import RATE_HZ, ROOMS, paper_arcs, scene_of
+from moving_scenes import RATE_HZ, ROOMS, Baselines, argument_parser, paper_arcs, scene_of
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline import run
 from otoloop.offline.scene import Scene
@@ -16,7 +15,7 @@ from otoloop.offline.vem.spectra import shares
 from otoloop.offline.vem.transform import Transform
 from otoloop.pictures import new_figure, save_figure
 
-SPEEDS_DEG_S = 0, 15, 37.5, 75, 150
+SPEEDS_DEG_S = 0, 25, 75, 150
 
 
 def method(name, **options):
@@ -43,58 +42,49 @@ METHODS = {
 }
 
 
-def mean_sdr(name: str, scenes: list[Scene], guide_db: float) -> float:
-    return np.mean(
-        [
-            image_sdr(image, estimate)
-            for scene in scenes
-            for image, estimate in zip(
-                scene.images, METHODS[name](scene.mixture, scene.guides(guide_db)), strict=True
-            )
-        ]
-    )
+def sdr(name: str, scene: Scene, guide_db: float) -> float:
+    estimates = METHODS[name](scene.mixture, scene.guides(guide_db))
+    return np.mean([image_sdr(*pair) for pair in zip(scene.images, estimates, strict=True)])
 
 
-def print_table(data: Path, sets: int) -> None:
+def mean_sdrs(arguments, names, room: str, guide_db: float, speed_deg_s: float = 75) -> np.ndarray:
+    baselines, rows = Baselines(arguments.keep), []
+    for number in range(arguments.sets):
+        scene = scene_of(arguments.data, room, paper_arcs(speed_deg_s), 2, number)
+        key = f"{room} {guide_db} {speed_deg_s} {number}"
+        theirs = [baselines.score(f"{x} {key}", sdr, x, scene, guide_db) for x in names[1:]]
+        rows.append([sdr(names[0], scene, guide_db), *theirs])
+    return np.mean(rows, axis=0)
+
+
+def print_table(arguments) -> None:
     print(f"| Room | Guides | {' | '.join(METHODS)} | Over block-wise | Over the better mask |")
     print("|---|" + "--:|" * (len(METHODS) + 3))
     for room, guide_db in product(ROOMS, (20, 10, 0)):
-        scenes = [scene_of(data, room, paper_arcs(), 2, number) for number in range(sets)]
-        ours, our_mask, blocks, _, their_mask = row = [
-            mean_sdr(x, scenes, guide_db) for x in METHODS
-        ]
+        row = mean_sdrs(arguments, list(METHODS), room, guide_db)
+        ours, our_mask, blocks, _, their_mask = row
         margins = f"{ours - blocks:+.1f} | {ours - max(our_mask, their_mask):+.1f}"
         cells = " | ".join(f"{x:.1f}" for x in row)
         print(f"| {room} | {guide_db} dB | {cells} | {margins} |", flush=True)
 
 
-def draw_curve(data: Path, sets: int, picture: Path) -> None:
-    names, figure = list(METHODS)[:4], new_figure(8, 3.2)
+def draw_curve(arguments) -> None:
+    names, figure = list(METHODS)[:3], new_figure(8, 3.2)
     print(f"| Room | Speed (°/s) | {' | '.join(names)} |\n|---|" + "--:|" * (len(names) + 1))
     for room, axes in zip(ROOMS, figure.subplots(1, 2, sharey=True), strict=True):
         rows = []
         for speed in SPEEDS_DEG_S:
-            scenes = [scene_of(data, room, paper_arcs(speed), 2, number) for number in range(sets)]
-            rows.append([mean_sdr(name, scenes, 20) for name in names])
+            rows.append(mean_sdrs(arguments, names, room, 20, speed))
             print(f"| {room} | {speed} | {' | '.join(f'{x:.1f}' for x in rows[-1])} |", flush=True)
         lines = axes.plot(SPEEDS_DEG_S, rows, "o-")
         axes.set(title=room.capitalize(), xlabel="Speed of the slower pair (°/s)")
     figure.axes[0].set_ylabel("Image SDR (dB)")
-    figure.legend(lines, names, loc="outside upper center", ncols=4, frameon=False)
-    save_figure(figure, picture)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--sets", type=int, default=10)
-    parser.add_argument("--curve", type=Path, metavar="FILE.png", help="Vary the speed instead.")
-    arguments = parser.parse_args()
-    if arguments.curve:
-        draw_curve(arguments.data, arguments.sets, arguments.curve)
-    else:
-        print_table(arguments.data, arguments.sets)
+    figure.legend(lines, names, loc="outside upper center", ncols=len(names), frameon=False)
+    save_figure(figure, arguments.curve)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argument_parser(__doc__)
+    parser.add_argument("--curve", type=Path, metavar="FILE.png", help="Vary the speed instead.")
+    arguments = parser.parse_args()
+    (draw_curve if arguments.curve else print_table)(arguments)

@@ -1,9 +1,13 @@
 """The scenes of the moving-talker benchmarks. Six talkers are for tuning, and never reported."""
 
+import argparse
+import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
+from otoloop.files import write_text
 from otoloop.offline.scene import Arc, Scene, make_scene
 from otoloop.offline.scene_responses import load_responses
 from otoloop.sound import read_sound
@@ -36,3 +40,29 @@ def scene_of(
         start = rng.integers(max(1, len(speech) - frames))
         talkers.append(np.resize(speech[start:], frames))
     return make_scene(talkers, arcs, RATE_HZ, load_responses(data / "brir" / ROOMS[room]))
+
+
+class Baselines:
+    """The scores of slow baselines, kept in a JSON file between runs if one is named."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.known = json.loads(path.read_text()) if path and path.exists() else {}
+
+    def score(self, key: str, measure: Callable[..., float], *arguments: object) -> float:
+        if key not in self.known:
+            self.known[key] = float(measure(*arguments))
+            if self.path:
+                write_text(self.path, json.dumps(self.known))
+        return self.known[key]
+
+
+def argument_parser(description: str, keeps: bool = True) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, required=True, help="Holds speech/ and brir/.")
+    parser.add_argument("--sets", type=int, default=10, help="Sets of talkers.")
+    if keeps:
+        parser.add_argument(
+            "--keep", type=Path, metavar="FILE.json", help="Reuse baselines' scores."
+        )
+    return parser

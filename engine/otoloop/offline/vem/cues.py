@@ -12,9 +12,10 @@ import numpy as np
 
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.transform import Transform, power
+from otoloop.offline.vem.whitening import mixed, whitening
 
 CELL_MS = 0.025  # about 3° in front of a head
-MIN_REACH_MS, MAX_REACH_MS = 0.9, 3.0
+MIN_REACH_MS, HEAD_REACH_MS, MAX_REACH_MS = 0.08, 0.9, 3.0
 BAND_HZ = 100, 7000
 SHADOWS = 0, 0.4, 0.8, 1.15
 VOTING_S = 0.032  # the time that casts 100 votes
@@ -44,35 +45,36 @@ class Cues:
         frequencies_hz = transform.frequencies_hz
         self.band = slice(*np.searchsorted(frequencies_hz, BAND_HZ))
         self.frequencies_hz, self.hop_s = frequencies_hz[self.band], transform.hop_s
-        first, second = (transform.mixture[:, i, self.band] for i in (0, microphone))
-        self.power = power(first) + power(second)
-        reach_ms = 1.2 * np.abs(clear_delays_ms(transform, microphone)).max()
-        cells = round(float(np.clip(reach_ms, MIN_REACH_MS, MAX_REACH_MS)) / CELL_MS)
-        self.delays_ms = np.arange(-cells, cells + 1) * CELL_MS
+        pair = transform.mixture[:, [0, microphone], self.band]
+        self.power = power(pair).sum(1)
 
         # Bins that are fading hold more of the room than of the talker.
         before = np.pad(self.power, [(1, 0), (0, 0)])[:-1]
         tilt = 1 / (1 + self.frequencies_hz / 3000)
         weights = self.power / (self.power + 0.3 * before + 1e-9) * (100 * tilt / tilt.sum())
         weights *= self.hop_s / VOTING_S
-        points = _sphere_points(first, second)
-        balance = float(np.log((power(second).sum() + 1e-9) / (power(first).sum() + 1e-9))) / 2
-        geometries = [Geometry(shadow) for shadow in SHADOWS]
-        geometries += [Geometry(balance=balance), Geometry(is_panned=True)]
-        some = slice(None, None, 1 + len(points) // 80)
-        self.geometry = max(
-            geometries,
-            key=lambda g: self._votes(g, points[some], weights[some]).sum(1).max(1).sum(),
-        )
-        self.votes = self._votes(self.geometry, points, weights)
 
-    def _votes(self, geometry: Geometry, points: Array, weights: Array) -> Array:
+        reach_ms = 1.2 * float(np.abs(clear_delays_ms(transform, microphone)).max())
+        cells = round(np.clip(reach_ms, HEAD_REACH_MS, MAX_REACH_MS) / CELL_MS)
+        self.cell_ms, self.delays_ms = CELL_MS, np.arange(-cells, cells + 1) * CELL_MS
+        some = slice(None, None, 1 + len(pair) // 80)
+        self.geometry = max(
+            _geometries(pair, self.frequencies_hz),
+            key=lambda g: _votes(pair[some], self._expected(g), weights[some]).sum(1).max(1).sum(),
+        )
+        zoom = max(2 * reach_ms, MIN_REACH_MS) / HEAD_REACH_MS
+        if zoom < 1 and not (self.geometry.shadow or self.geometry.is_panned):
+            # Close microphones hear all directions nearly alike, until they are whitened.
+            self.cell_ms, self.delays_ms = zoom * CELL_MS, zoom * self.delays_ms
+            whiten, _ = whitening(pair)
+            pair, expected = mixed(whiten, pair), mixed(whiten, self._expected(self.geometry))
+        else:
+            expected = self._expected(self.geometry)
+        self.votes = _votes(pair, expected, weights)
+
+    def _expected(self, geometry: Geometry) -> Array:
         halves = np.exp(geometry.log_ratios(self.delays_ms, self.frequencies_hz) / 2)
-        expected = _sphere_points(1 / halves, halves).transpose(1, 2, 0).copy()
-        votes = np.empty((*weights.shape, len(self.delays_ms)), np.float32)
-        np.matmul(points.swapaxes(0, 1), expected, out=votes.swapaxes(0, 1))
-        np.subtract(1 + TOLERANCE, votes, out=votes)
-        return np.asarray(np.divide(TOLERANCE * weights[..., None], votes, out=votes))
+        return np.stack([1 / halves, halves], axis=1)
 
     def along(self, cells: Array) -> Array:
         """The votes[frame, frequency] for a track."""
@@ -98,8 +100,25 @@ def clear_delays_ms(transform: Transform, microphone: int) -> Array:
     return np.asarray(np.clip(delays_ms, *np.percentile(delays_ms, [5, 95])))
 
 
-def _sphere_points(first: Array, second: Array) -> Array:
+def _geometries(pair: Array, frequencies_hz: Array) -> list[Geometry]:
+    """A head hardly shades the bass, so a difference there is in the microphones' gains."""
+    first, second = power(pair[..., frequencies_hz < 300]).sum((0, 2)) + 1e-9
+    balances = 0.0, float(np.log(second / first)) / 2
+    spaced = [Geometry(shadow, balance) for shadow in SHADOWS for balance in balances]
+    return [*spaced, Geometry(is_panned=True)]
+
+
+def _votes(pair: Array, expected: Array, weights: Array) -> Array:
+    votes = np.empty((*weights.shape, len(expected)), np.float32)
+    points = _sphere_points(expected).transpose(1, 2, 0).copy()
+    np.matmul(_sphere_points(pair).swapaxes(0, 1), points, out=votes.swapaxes(0, 1))
+    np.subtract(1 + TOLERANCE, votes, out=votes)
+    return np.asarray(np.divide(TOLERANCE * weights[..., None], votes, out=votes))
+
+
+def _sphere_points(pairs: Array) -> Array:
     """Level and phase differences as unit vectors, whose dot product measures likeness."""
+    first, second = pairs.swapaxes(0, 1)
     cross, total = 2 * second * first.conj(), power(first) + power(second) + 1e-20
     parts = [power(first) - power(second), cross.real, cross.imag]
     return np.asarray(np.stack(parts, axis=-1) / total[..., None])

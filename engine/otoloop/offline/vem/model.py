@@ -75,8 +75,8 @@ class MovingModel(Model):
         self.drift = np.diff(self.filters.reshape(frames, size, bins), axis=0, prepend=kind.type(0))
         self.evolution = _filled((size, size, bins), np.eye(size)[..., None] * step_variance, kind)
         self.uncertainty[:] = np.eye(sources)[..., None] * microphones * filter_variance
-        self._scatter = np.empty_like(self.evolution)
-        self._filter_determinants = np.empty_like(self.errors)
+        self.scatter = np.empty_like(self.evolution)
+        self.filter_determinants = np.empty_like(self.errors)
 
     def iterate(self) -> None:
         self.infer_sources()
@@ -85,7 +85,7 @@ class MovingModel(Model):
         self.update_noise()
         self.smooth_filters()
         self.drift[0] = self.filters[0].reshape(self.drift[0].shape)
-        self.evolution = self._scatter / len(self.mixture)
+        self.evolution = self.scatter / len(self.mixture)
 
     def update_noise(self) -> None:
         self.noise[:] = self.errors.mean(0) / self.mixture.shape[1] + self.noise_floor
@@ -94,7 +94,7 @@ class MovingModel(Model):
         smooth_filters(
             self.mixture, self.means, self.moments, self.noise, self.drift,
             self.evolution, self.filters.reshape(self.drift.shape), self.uncertainty,
-            self._scatter, self._filter_determinants,
+            self.scatter, self.filter_determinants,
         )  # fmt: skip
 
     def free_energy(self) -> float:
@@ -119,7 +119,7 @@ class MovingModel(Model):
             np.linalg.slogdet(sigma.transpose(2, 0, 1))[1].sum()
             for sigma in (old_evolution, self.evolution)
         )
-        filters = frames * (old_volume - new_volume) - np.log(self._filter_determinants).sum()
+        filters = frames * (old_volume - new_volume) - np.log(self.filter_determinants).sum()
         return float(fit + sources + filters)
 
 

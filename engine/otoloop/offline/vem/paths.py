@@ -60,7 +60,7 @@ def _score_paths(gains: Any, costs: Any, scores: Any, leaving: Any) -> None:
     acceleration, turn = costs[0], costs[1]
     for t in range(steps):
         for v in range(velocities):
-            shift = v - velocities // 2
+            shift = v - velocities // 2 if t else 0
             first, cost = max(shift, 0), costs[2] * np.float32(abs(shift))
             new, old, gain = scores[t, v, first:], leaving[v, first - shift :], gains[t, first:]
             for p in range(places - abs(shift)):

@@ -14,7 +14,7 @@ from otoloop.offline.vem.tracking import Tracks, track
 from otoloop.offline.vem.transform import Transform, power, smoothed
 from otoloop.sound import Samples
 
-BLIND_ROUNDS, GUIDED_ROUNDS = 8, 8
+SETTLING_ROUNDS = 8
 BLIND_STEP, GUIDED_STEP = 1.0, 0.005  # the walk's starting variance, over the room's diffuseness
 START_LEVEL = 0.5  # a start below the mixture's level lets the E-step sharpen a leaky guide
 
@@ -31,7 +31,7 @@ def start_guided(transform: Transform, spectra: Nmf) -> tuple[RoomModel, Tracks]
     spectra = _levelled(spectra, power(transform.mixture).sum(1))
     tracks = track(transform, len(spectra.variances), shares(spectra.variances))
     model = RoomModel(transform, tracks, spectra)
-    _settle(model, GUIDED_ROUNDS)
+    _settle(model)
     model.start_walk(GUIDED_STEP * model.diffuseness, filter_variance=0)
     return model, tracks
 
@@ -47,10 +47,16 @@ def start_blind(
         model.infer_sources()
         model.update_spectra()
         model.use(model.spectra)
-    _settle(model, BLIND_ROUNDS)
+    _settle(model)
     model.use(fit_nmf(model.spectra.variances, components, seed))
     model.start_walk(BLIND_STEP * model.diffuseness, filter_variance=0)
     return model, tracks
+
+
+def start_published(mixture: Array, spectra: Nmf) -> MovingModel:
+    model = MovingModel(mixture, spectra, filters=1.0, noise=_band_powers(mixture))
+    model.start_walk(step_variance=1.0, filter_variance=1.0)
+    return model
 
 
 def tracked_vem(model: RoomModel, iterations: int, progress: Progress = no_progress) -> Array:
@@ -68,8 +74,7 @@ def tracked_vem(model: RoomModel, iterations: int, progress: Progress = no_progr
 def published_vem(
     mixture: Array, spectra: Nmf, iterations: int, progress: Progress = no_progress
 ) -> Array:
-    model = MovingModel(mixture, spectra, filters=1.0, noise=_band_powers(mixture))
-    model.start_walk(step_variance=1.0, filter_variance=1.0)
+    model = start_published(mixture, spectra)
     for _ in _counted(iterations, progress):
         model.iterate()
     return model.images()
@@ -94,8 +99,9 @@ def static_em(
     return np.concatenate([model.images() for model in models], axis=1)
 
 
-def _settle(model: RoomModel, rounds: int) -> None:
-    for _ in range(rounds):
+def _settle(model: RoomModel) -> None:
+    """Learn the room, and each direction's filters, before the filters are set free."""
+    for _ in range(SETTLING_ROUNDS):
         model.infer_sources()
         model.update_spectra()
         model.update_directions()

@@ -12,26 +12,27 @@ from otoloop.offline.vem.model import NOISE_FLOOR, MovingModel
 from otoloop.offline.vem.spectra import Spectra, shares
 from otoloop.offline.vem.tracking import Tracks
 from otoloop.offline.vem.transform import Transform, power, smoothed
+from otoloop.offline.vem.whitening import mixed, whitening
 
 REVERBERATION_TIMES_S = (0.25, 0.8)
 START_WEIGHTS = (0.1, 0.05, 0.005)  # of the present power, and of each tail
 LEAST_WEIGHTS = (1e-3, 1e-4, 1e-6)
-NEIGHBOURHOOD_MS = 0.09  # directions this close share what is learned of their filters
+NEIGHBOURHOOD_CELLS = 3.6  # directions this close share what is learned of their filters
 OVERSHOOT = 1.6  # EM's steps are short
 
 
 class RoomModel(MovingModel):
     def __init__(self, transform: Transform, tracks: Tracks, spectra: Spectra) -> None:
-        self._whiten, self._colour = _whitening(transform.mixture)
-        mixture, filters = (_mixed(self._whiten, x) for x in (transform.mixture, tracks.filters()))
+        self._whiten, self._colour = whitening(transform.mixture)
+        mixture, filters = (mixed(self._whiten, x) for x in (transform.mixture, tracks.filters()))
         super().__init__(mixture, spectra, filters, noise=1.0)
         self._decays = [10 ** (-6 * transform.hop_s / time_s) for time_s in REVERBERATION_TIMES_S]
         self._weights = np.outer(START_WEIGHTS, np.ones(mixture.shape[2])).astype(np.float32)
         self._background = smoothed(power(mixture).mean((0, 1)), 4) * 1e-3
         self._phases = np.exp(1j * tracks.log_filters.imag)
-        delays_ms = tracks.delays_ms.reshape(-1, 1) / NEIGHBOURHOOD_MS
-        nodes = np.arange(delays_ms.min() - 1, delays_ms.max() + 1)
-        nearness = np.exp(-0.5 * (delays_ms - nodes) ** 2)
+        places = tracks.delays_ms.reshape(-1, 1) / (NEIGHBOURHOOD_CELLS * tracks.cell_ms)
+        nodes = np.arange(places.min() - 1, places.max() + 1)
+        nearness = np.exp(-0.5 * (places - nodes) ** 2)
         self._nearness = shares(np.where(nearness > 1e-6, nearness, 0).T).T.astype(np.float32)
         self.use(spectra)
 
@@ -63,23 +64,23 @@ class RoomModel(MovingModel):
         for r in range(sources):
             residuals -= self.filters[:, r, None] * self.moments[:, r, :, None]
         precision = 1 / self.noise[:, None]
-        pulls = _mixed(self._colour, residuals) * precision[:, None] * self._phases.conj()
+        pulls = mixed(self._colour, residuals) * precision[:, None] * self._phases.conj()
         masses = np.einsum("tjjf->tjf", self.moments).real * precision
         near = self._nearness
         pull = near.T @ pulls.view(np.float32).reshape(frames * sources, -1)
         mass = smoothed(near.T @ masses.reshape(-1, bins), 0.5) + 10
         step = smoothed(pull.reshape(-1, microphones, bins, 2), 0.5, 2) / mass[:, None, :, None]
         steps = (near @ (OVERSHOOT * step).reshape(len(step), -1)).view(np.complex64)
-        filters = _mixed(self._colour, self.filters) + steps.reshape(pulls.shape) * self._phases
+        filters = mixed(self._colour, self.filters) + steps.reshape(pulls.shape) * self._phases
         filters *= 1 / np.sqrt(power(filters).sum(2, keepdims=True) + 1e-12)
-        self.filters[:] = _mixed(self._whiten, filters)
+        self.filters[:] = mixed(self._whiten, filters)
 
     def images(self) -> Array:
         """They sum to the mixture."""
         direct = super().images()
         echoes = self._with_tails(self.spectra.variances.swapaxes(0, 1))
         owed = shares((self._weights[:, None, None] * echoes).sum(0).swapaxes(0, 1) + 1e-30)
-        return _mixed(self._colour, direct + owed[:, :, None] * (self.mixture - direct.sum(0)))
+        return mixed(self._colour, direct + owed[:, :, None] * (self.mixture - direct.sum(0)))
 
     def _with_tails(self, powers: Array) -> Array:
         """powers[frame, ...], and what each reverberation time leaves of the earlier frames."""
@@ -92,21 +93,3 @@ class RoomModel(MovingModel):
                 tail[lag:] += decay**lag * tail[:-lag]
                 lag *= 2
         return echoes
-
-
-def _whitening(mixture: Array) -> tuple[Array, Array]:
-    """The average over all frames' directions stands for the diffuse field."""
-    units = (mixture / np.sqrt(power(mixture).sum(1, keepdims=True) + 1e-12)).transpose(2, 1, 0)
-    covariance = smoothed(units @ units.conj().swapaxes(1, 2) / len(mixture), 2, axis=0)
-    covariance += 0.01 * np.eye(mixture.shape[1])
-    covariance /= np.trace(covariance, axis1=1, axis2=2).real[:, None, None]
-    colour = np.linalg.cholesky(covariance)
-    return np.linalg.inv(colour).transpose(1, 2, 0).copy(), colour.transpose(1, 2, 0).copy()
-
-
-def _mixed(triangle: Array, vectors: Array) -> Array:
-    """A lower-triangular [row, column, frequency] times vectors[..., column, frequency]."""
-    result = triangle[:, 0] * vectors[..., :1, :]
-    for i in range(1, len(triangle)):
-        result[..., i:, :] += triangle[i:, i] * vectors[..., i : i + 1, :]
-    return np.asarray(result)

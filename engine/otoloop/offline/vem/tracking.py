@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from otoloop.offline.stft import Array
-from otoloop.offline.vem.cues import CELL_MS, Cues, Geometry, clear_delays_ms
+from otoloop.offline.vem.cues import Cues, Geometry, clear_delays_ms
 from otoloop.offline.vem.paths import Motion
 from otoloop.offline.vem.spectra import shares
 from otoloop.offline.vem.transform import Transform, power
@@ -22,6 +22,7 @@ MEETING_CELLS, MEETING_STEPS = 5, 3
 @dataclass(frozen=True)
 class Tracks:
     delays_ms: Array  # [frame, source], from the first microphone to `microphone`
+    cell_ms: float  # how finely they are resolved
     microphone: int
     geometry: Geometry
     log_filters: Array  # [frame, source, microphone, frequency]
@@ -48,11 +49,11 @@ def track(transform: Transform, sources: int, masks: Array | None = None) -> Tra
         else:
             cells = _follow(cues, masks[..., cues.band])
         cells = np.array([np.interp(transform.times_s, heard.times_s, row) for row in cells])
-        delays_ms = cues.delays_ms[0] + CELL_MS * cells.T
+        delays_ms = cues.delays_ms[0] + cues.cell_ms * cells.T
         ratios = cues.geometry.log_ratios(delays_ms, transform.frequencies_hz)
         log_filters[:, :, microphone] = ratios
         if microphone == others[0]:
-            tracks = Tracks(delays_ms, microphone, cues.geometry, log_filters)
+            tracks = Tracks(delays_ms, cues.cell_ms, microphone, cues.geometry, log_filters)
     log_filters -= log_filters.mean(2, keepdims=True)
     return tracks
 
