@@ -3,15 +3,15 @@
 from itertools import product
 
 import numpy as np
-from moving_scenes import RATE_HZ, ROOMS, argument_parser, paper_arcs, scene_of
 
+from moving_scenes import RATE_HZ, ROOMS, argument_parser, paper_arcs, scene_of
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline.vem.recipes import guide_spectra, start_published
 from otoloop.offline.vem.spectra import shares
 from otoloop.offline.vem.tracking import track
 from otoloop.offline.vem.transform import Transform
 
-ITERATIONS = 10, 100
+ITERATIONS = 10, 50
 
 
 def as_published(model, transform):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from moving_scenes import BLIND_ARCS, RATE_HZ, paper_arcs, scene_of
 
+from moving_scenes import BLIND_ARCS, RATE_HZ, paper_arcs, scene_of
 from otoloop.offline import run
 from otoloop.offline.vem.model import MovingModel
 from otoloop.offline.vem.recipes import guide_spectra, start_published

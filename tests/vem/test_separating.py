@@ -100,6 +100,12 @@ def test_blind_bears_microphones_of_unequal_gain(pair):
     assert blind_sdr(images, separate(images.sum(0), sources=2)) > 12
 
 
+def test_a_lone_talker_is_not_split_between_outputs():
+    scene = make_scene(talkers(1, 2), APART[:1], RATE_HZ)
+    quiet, loud = np.sort(separate(scene.mixture, sources=2).std(axis=(1, 2)))
+    assert quiet < 0.1 * loud
+
+
 @pytest.mark.parametrize("pause_s", [0, 3])
 def test_talkers_keep_their_outputs_across_pieces(monkeypatch, pause_s):
     monkeypatch.setattr(methods, "PIECE_S", 3.0)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STEP_FRAMES = 3
-HEARD_DB = -15  # below a source's mean level, its place is only a guess between two sightings
+HEARD_DB = -10  # below a source's mean level, its place is only a guess between two sightings
 
 
 class Movement:

@@ -41,8 +41,8 @@ def start_blind(
 ) -> tuple[RoomModel, Tracks]:
     """Separate by direction alone, and start the NMF from that."""
     tracks = track(transform, sources)
-    equal = np.repeat(power(transform.mixture).sum(1)[None] / sources, sources, axis=0)
-    model = RoomModel(transform, tracks, Unconstrained(equal + NOISE_FLOOR))
+    shared = shares(tracks.presence)[..., None] * power(transform.mixture).sum(1)
+    model = RoomModel(transform, tracks, Unconstrained(shared + NOISE_FLOOR))
     for _ in range(2):
         model.infer_sources()
         model.update_spectra()

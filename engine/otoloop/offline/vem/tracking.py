@@ -9,12 +9,15 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem.cues import Cues, Geometry, clear_delays_ms
 from otoloop.offline.vem.paths import Motion
 from otoloop.offline.vem.spectra import shares
-from otoloop.offline.vem.transform import Transform, power
+from otoloop.offline.vem.transform import Transform, power, smoothed
 from otoloop.offline.vem.voices import voices_of
 
 BLIND_WINDOW_MS = 64
 BLIND_MOTION = Motion(3, top_speed=24, acceleration_cost=2, turn_cost=24, speed_cost=0.04)
 CHANCE_EVIDENCE = 0.6  # what a direction with no talker gathers in a frame
+SPILL = 0.5  # of the votes that another path has claimed at a cell
+PRESENT_EVIDENCE, PRESENCE_FRAMES = 0.5, 28  # a frame's evidence, averaged over about 2 s
+SURE_PRESENCE = 0.4
 VOTE_WEIGHT, VOICE_WEIGHT = 0.5, 4.0  # against the cost of motion, in judging a meeting
 MEETING_CELLS, MEETING_STEPS = 5, 3
 
@@ -26,6 +29,7 @@ class Tracks:
     microphone: int
     geometry: Geometry
     log_filters: Array  # [frame, source, microphone, frequency]
+    presence: Array  # [source, frame]: near 0 through a long silence, and otherwise 1
 
     def filters(self) -> Array:
         filters = np.exp(self.log_filters)
@@ -40,20 +44,27 @@ def track(transform: Transform, sources: int, masks: Array | None = None) -> Tra
     if microphones > 2:
         others.sort(key=lambda microphone: -clear_delays_ms(heard, microphone).std())
     log_filters = np.zeros((frames, sources, microphones, bins), np.complex64)
+    presence = np.ones((sources, frames), np.float32)
+
+    def retimed(rows: Array) -> Array:
+        return np.array([np.interp(transform.times_s, heard.times_s, x) for x in rows], np.float32)
+
     for microphone in others:
         cues = Cues(heard, microphone)
         if masks is None:
-            cells = _Search(cues).find(sources)
+            cells, presence = _Search(cues).find(sources)
+            presence = retimed(presence)
             masks = np.ones((sources, *heard.mixture.shape[::2]), np.float32)
             masks[..., cues.band] = _masks(np.array([cues.along(row) for row in cells]))
         else:
             cells = _follow(cues, masks[..., cues.band])
-        cells = np.array([np.interp(transform.times_s, heard.times_s, row) for row in cells])
-        delays_ms = cues.delays_ms[0] + cues.cell_ms * cells.T
+        delays_ms = cues.delays_ms[0] + cues.cell_ms * retimed(cells).T
         ratios = cues.geometry.log_ratios(delays_ms, transform.frequencies_hz)
         log_filters[:, :, microphone] = ratios
         if microphone == others[0]:
-            tracks = Tracks(delays_ms, cues.cell_ms, microphone, cues.geometry, log_filters)
+            tracks = Tracks(
+                delays_ms, cues.cell_ms, microphone, cues.geometry, log_filters, presence
+            )
     log_filters -= log_filters.mean(2, keepdims=True)
     return tracks
 
@@ -87,19 +98,36 @@ class _Search:
 
     def __init__(self, cues: Cues) -> None:
         self.cues, self.frames = cues, len(cues.votes)
+        self._spill = np.full((self.frames, 1), SPILL, np.float32)
+        self._unclaimed = cues.evidence(np.zeros_like(cues.power))
 
-    def find(self, count: int) -> Array:
-        paths: list[Array] = []
-        for _ in range(count):
-            paths.append(BLIND_MOTION.best_path(self._evidence(paths)))
-        for _ in range(count):
-            paths = [*paths[1:], BLIND_MOTION.best_path(self._evidence(paths[1:]))]
+    def find(self, count: int) -> tuple[Array, Array]:
+        """The cells, and from 0 to 1 how sure it is that someone speaks there: [path, frame]."""
+        # A talker's votes scatter, which tempts an idle path to walk beside them. Discounting
+        # that spill also hides talkers who are close, so it is kept only for long silences.
+        self._spill[self._presence(self._first_paths(count)).min(0) > SURE_PRESENCE] = 0
+        paths = self._first_paths(count)
         for _ in range(2):
             paths, before = self._untangled(paths), paths
             if paths is before:
                 break
         paths.sort(key=lambda path: -path[: 1 + len(path) // 8].mean())
-        return np.array([self._cells(path) for path in paths])
+        return np.array([self._cells(path) for path in paths]), self._presence(paths) ** 2
+
+    def _first_paths(self, count: int) -> list[Array]:
+        paths: list[Array] = []
+        for _ in range(2 * count):
+            others = paths[1 - count :]
+            paths = [*others, BLIND_MOTION.best_path(self._evidence(others))]
+        return paths
+
+    def _presence(self, paths: list[Array]) -> Array:
+        heard = []
+        for one, path in enumerate(paths):
+            evidence = self._evidence(paths[:one] + paths[one + 1 :])
+            heard.append(evidence[np.arange(self.frames), np.rint(self._cells(path)).astype(int)])
+        presence = smoothed(np.array(heard), PRESENCE_FRAMES) / PRESENT_EVIDENCE
+        return np.asarray(np.clip(presence, 0.03, 1))
 
     def _untangled(self, paths: list[Array]) -> list[Array]:
         best = self._score(paths)
@@ -135,7 +163,9 @@ class _Search:
         claimed = np.zeros_like(self.cues.power)
         for path in others:
             np.maximum(claimed, self.cues.along(self._cells(path)), out=claimed)
-        excess = np.maximum(self.cues.evidence(claimed) - CHANCE_EVIDENCE, 0)
+        left = self.cues.evidence(claimed)
+        spill = self._spill * np.maximum(self._unclaimed - left, 0)
+        excess = np.maximum(left - spill - CHANCE_EVIDENCE, 0)
         return np.asarray(15 * np.log1p(excess / 15))  # no one frame outweighs many
 
     def _cells(self, path: Array) -> Array:
