@@ -7,6 +7,9 @@
 
 /* All per millisecond. The drift carries the gain up to where the feedback can be seen. */
 static const float DRIFT_DB = 0.3f, DB_PER_DB = 0.6f, MOST_DB = 4, FADE_DB = 4;
+/* The bare loop is unstable from about this far above the floor. For each dB beyond, the canceller
+ * must remove DUE dB, which one that is off by a whole cycle of the path's resonance cannot. */
+static const float UNSTABLE_DB = 8, DUE = 0.35f;
 static const float RESERVE_DB = 15; /* to be earned beyond the full gain */
 static const float PATIENCE_MS = 150;
 static const float HARMFUL = 1.5f; /* cancelled over microphone power */
@@ -74,7 +77,8 @@ static float judge(oto_brake *brake, float gain) {
         brake->settling -= OTO_HOP;
     } else {
         float removed_db = 10 * log10f(brake->mic.power / brake->cancelled.power);
-        float step_db = oto_clamp(DRIFT_DB + DB_PER_DB * removed_db, -MOST_DB, MOST_DB);
+        float due_db = DUE * oto_max(oto_min(brake->earned_db, full_db) - UNSTABLE_DB, 0);
+        float step_db = oto_clamp(DRIFT_DB + DB_PER_DB * (removed_db - due_db), -MOST_DB, MOST_DB);
         brake->earned_db = oto_max(brake->earned_db + step_db * brake->hop_ms, 0);
         brake->judged_ms += brake->hop_ms;
     }

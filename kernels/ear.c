@@ -89,6 +89,9 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
         break;
     case OTO_SET_BRAKE:
         oto_brake_set_mode(&ear->brake, (oto_brake_mode)value, ear->round_trip);
+        if (value == OTO_BRAKE_JUDGE &&
+            ear->brake.floor > 0) /* it, not a lifted cap, sets the pace */
+            ear->gain.capped = oto_min(ear->gain.cap / (ear->gain.volume.to * stage_gain(ear)), 1);
         break;
     case OTO_SET_BRAKE_GAIN:
         ear->brake.floor = oto_clamp((float)value, 1e-9f, 1e9f);

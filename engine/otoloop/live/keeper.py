@@ -18,6 +18,7 @@ from otoloop.paths.response import stable_gain_db
 
 BARE_MARGIN_DB = 3  # under the stable gain, with no canceller
 WRONG_MARGIN_DB = 8  # with one that may be wrong, and so may double the feedback
+LOUDER_DB = 15  # for a second try
 ALIKE = 0.85
 STILL_SAMPLES = 0.1
 TURNED_KNOB_DB = 8  # a telephone at the ear adds up to 5
@@ -98,8 +99,7 @@ class Keeper:
                 stable_db = [self._stable_db(ear) for ear in self._ears]
                 self._fits = _key(wanted) in self._warm
                 try:
-                    if not self._fits:
-                        self._cap([db - WRONG_MARGIN_DB for db in stable_db])
+                    self._cap([db - WRONG_MARGIN_DB for db in stable_db])
                     self._link.change("canceller", wanted.model_dump(mode="json"))
                 except OtoloopError:
                     self._fits = _key(self._in_use) in self._warm
@@ -107,9 +107,9 @@ class Keeper:
                     raise
                 self.chosen, self.bypassed = chosen, bypassed
                 self._adapting_since = self._link.sample
+                self._settle(stable_db)
                 if self._fits:
                     self._link.change("brake", "judge")
-                self._settle(stable_db)
             self.chosen, self.bypassed = chosen, bypassed
 
     @property
@@ -145,7 +145,7 @@ class Keeper:
             spare_db = probing.spare_db(link, background, self.responses)
             found = probing.probe_loop(link, quieter_db=spare_db)
             if spare_db > 0 and self._match(found)[1] <= ALIKE:
-                found = probing.probe_loop(link)
+                found = probing.probe_loop(link, quieter_db=max(spare_db - LOUDER_DB, 0))
             self.responses = found
         else:
             self.responses = probing.probe_loop(link)
@@ -154,7 +154,7 @@ class Keeper:
         if not self.heard:
             if not (first and link.wiring.calibrated):
                 self._fits = False
-                self._open("free")
+                self._open("free", interim=True)
             self.responses = probing.probe_loop(link, long=True)
         if first and (fault := turned_knob(link.wiring, self.responses)):
             raise OtoloopError(f"Stayed muted. {fault}")
@@ -182,7 +182,7 @@ class Keeper:
             self._warm.clear()
             self._adapting_since = link.sample
             link.change("round_trip", probing.round_trip(found))
-            self._open("free", training=True)
+            self._open("free", interim=True)
         if first or not self._fits:
             # The canceller learns from a second probe, which also shows if the loop stands still.
             again = probing.probe_loop(link)
@@ -220,14 +220,15 @@ class Keeper:
             self._note(f"The round trip moved by {moved_ms:+.2f} ms. The canceller has followed.")
         return True
 
-    def _open(self, brake: str, training: bool = False) -> None:
-        """Let the sound through, at a gain that suits what is now known."""
+    def _open(self, brake: str, interim: bool = False) -> None:
+        """Let the sound through, at a gain that suits what is known. In the `interim`, while a
+        second probe plays, that is little."""
         link = self._link
         for ear, response in enumerate(self.responses):
             link.change("brake_band_hz", response.peak_hz, ear)
         self._review()
-        if training:
-            self._cap(list(self._floors_db))
+        if interim:
+            self._cap([db if self.heard else min(db, 0) for db in self._floors_db])
             self._set_adaptation()
         else:
             self._settle()

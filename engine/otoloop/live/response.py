@@ -71,11 +71,11 @@ class Response:
         return self.first + earliest + int(np.argmax(size[earliest:] >= level))
 
     def equal_echo_dbfs(self, background: Signal) -> float:
-        """The level of white noise whose echo is as strong as this sound usually is."""
+        """The level of white noise whose echo is as strong as this sound in its lulls."""
         size = _power_of_two(len(self.taps))
-        usual = np.median(np.abs(_cells(background, size)) ** 2, axis=0) / (
-            np.log(2) * size * 3 / 8
-        )
+        power = np.abs(_cells(background, size)) ** 2 / (size * 3 / 8)
+        lulls = np.percentile(power, 25, axis=0) / np.log(4 / 3)  # for steady noise, its power
+        usual = np.maximum(lulls, power.mean(0) / 100)
         gain = np.abs(np.fft.rfft(self.taps, size)) ** 2
         return float(power_to_db((gain * usual).sum() / (gain**2).sum()))
 
