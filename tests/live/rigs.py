@@ -161,7 +161,11 @@ class SimulatedAid:
     def __enter__(self):
         self.link.__enter__()
         lib.oto_live_set_slack(self.link.kernel, 1e6)
-        self.keeper.start()
+        try:
+            self.keeper.start()
+        except ValueError:
+            self.link.__exit__(None, None, None)
+            raise
         return self
 
     def __exit__(self, *error):
@@ -182,3 +186,10 @@ class SimulatedAid:
         rate_hz, gain_db = self.host.rate_hz, self.keeper.gains_db[ear]
         sound = self.earpiece._sound[:, ear]
         return howl_ms(self.earpiece.heard[:, ear], sound, gain_db, rate_hz)[int(100 * since_s) :]
+
+
+def misalignment_db(found, true):
+    """At the whole shift that fits best, since a path's file does not hold the round trip."""
+    found, true = (np.pad(taps, (20, 2000 - len(taps))) for taps in (found, true))
+    error = min(((np.roll(found, shift) - true) ** 2).sum() for shift in range(-20, 21))
+    return 10 * np.log10(error / (true**2).sum())

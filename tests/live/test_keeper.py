@@ -1,0 +1,192 @@
+"""Alignment, xruns and switching, in closed loop on a simulated clock."""
+
+import numpy as np
+import pytest
+
+from live.rigs import HIGH_GAIN, STABLE_DB, SimulatedAid, speech
+from otoloop import OtoloopError, load_config
+from otoloop.live import probing
+from otoloop.live.earpiece import at_level
+from otoloop.paths import modelled_path, read_path, stable_gain_db
+from otoloop.sound import read_sound
+
+GAIN_DB = HIGH_GAIN["forward.gain_db"]
+NLMS = load_config("nlms").canceller
+
+
+@pytest.mark.parametrize(("rate_hz", "block"), [(16_000, 32), (44_100, 441), (96_000, 4096)])
+def test_it_finds_the_round_trip_while_someone_talks(rate_hz, block):
+    with SimulatedAid({}, rate_hz=rate_hz, blocks=(block,), sound=100 * speech(rate_hz)) as aid:
+        delay = probing.whole_delay(aid.link, aid.keeper.heard)
+        assert delay.round_trip_ms == pytest.approx(1000 * block / rate_hz, abs=0.5)
+        assert STABLE_DB - 4 < aid.keeper.responses[0].stable_gain_db < STABLE_DB + 0.5
+        assert ("smaller blocks" in aid.notes[-1]) == (block > 32)
+
+
+def test_a_path_that_only_the_longer_probe_finds_is_cancelled_too():
+    late = [np.r_[np.zeros(14_400), modelled_path("free", 48_000)]]
+    with SimulatedAid(paths=late) as aid:
+        assert probing.whole_delay(aid.link, True).round_trip_ms == pytest.approx(302, abs=0.5)
+        assert aid.run(4)[-1] == pytest.approx(GAIN_DB, abs=1)
+
+
+@pytest.mark.parametrize(("rate_hz", "ear"), [(48_000, 1), (44_100, 3)])
+def test_measured_paths_hold_through_a_telephone_and_shifts(data, rate_hz, ear):
+    paths = [read_path(data / f"paths/bte{ear}_{kind}.wav", rate_hz) for kind in ("free", "phone")]
+    gain_db = stable_gain_db(paths[0]) + 15
+    talker = read_sound(sorted((data / "speech").glob("*.flac"))[-ear], rate_hz)[0][:, 0]
+    sound = at_level(talker, -42 - gain_db)
+    with SimulatedAid(
+        {"forward.gain_db": gain_db}, rate_hz=rate_hz, paths=paths, sound=sound
+    ) as aid:
+        aid.run(4)
+        aid.earpiece.use_path(1)
+        aid.run(2)
+        for shift in (64, 7):
+            aid.host.xrun(shift)
+            assert aid.run(1)[-1] > gain_db - 3
+        assert aid.howl_ms(1).sum() <= 200
+
+
+@pytest.mark.parametrize("rate_hz", [44_100, 48_000])
+@pytest.mark.parametrize("reported", [True, False])
+def test_a_shift_is_followed_within_a_second_with_nothing_to_relearn(rate_hz, reported):
+    with SimulatedAid(rate_hz=rate_hz) as aid:
+        aid.run(3.5)
+        for count, shift in enumerate((100, 29), 1):
+            since_s = aid.seconds
+            aid.host.xrun(shift) if reported else aid.earpiece.shift(shift)
+            gains_db = aid.run(1)
+            assert gains_db[-20:].min() > GAIN_DB - 3
+            assert aid.keeper.realignments == count
+            assert aid.howl_ms(since_s).sum() <= (20 if reported else 100)
+
+
+def test_the_callback_goes_quiet_on_an_xrun_without_python():
+    with SimulatedAid() as aid:
+        aid.run(3.5)
+        aid.host.xrun(100)
+        aid.host.wait(0.5)
+        assert not aid.earpiece.heard[-4800:].any()
+        assert aid.howl_ms(3).sum() <= 10
+
+
+def test_frequent_xruns_that_move_nothing_leave_it_usable():
+    with SimulatedAid() as aid:
+        aid.run(3.5)
+        gains_db = []
+        for _ in range(25):
+            aid.host.xrun()
+            gains_db.extend(aid.run(0.2))
+        assert np.mean(np.array(gains_db) > GAIN_DB - 3) > 0.8
+        assert aid.keeper.realignments == 0
+
+
+def test_a_shift_at_low_gain_is_found_when_the_gain_rises():
+    with SimulatedAid({"forward.gain_db": 0}) as aid:
+        aid.run(1)
+        aid.host.xrun(480)
+        aid.run(1)
+        aid.keeper.set_gain(GAIN_DB, None)
+        aid.run(1)
+        assert probing.whole_delay(aid.link, True).round_trip_ms == pytest.approx(12, abs=0.5)
+
+
+def test_closed_headphones_run_without_a_canceller_until_a_path_opens():
+    with SimulatedAid(paths=[np.zeros(1), modelled_path("free", 48_000)]) as aid:
+        assert "No feedback path" in aid.notes[0]
+        assert aid.run(3.5)[-1] == pytest.approx(GAIN_DB, abs=0.1)
+        assert not aid.link.estimate(0).any()
+        aid.earpiece.use_path(1)
+        aid.run(2)
+        assert aid.keeper.heard
+        assert aid.link.estimate(0).any()
+
+
+def test_a_path_lost_in_noise_caps_the_gain_where_it_is_stable():
+    noise = np.random.default_rng(0).normal(0, 0.1, 200_000)
+    with SimulatedAid(sound=noise, paths=[modelled_path("free", 48_000) / 10]) as aid:
+        assert not aid.keeper.heard
+        assert aid.keeper.caps_db[0] < STABLE_DB + 20
+        assert "capped" in aid.notes[0]
+
+
+def test_with_no_canceller_the_gain_is_capped_and_the_guard_ends_a_howl_in_200_ms():
+    with SimulatedAid(preset="off") as aid:
+        assert aid.run(2).max() < STABLE_DB
+        since_s = aid.seconds
+        aid.earpiece.turn_volume(18)  # 15 dB too much
+        aid.run(3)
+        assert aid.link.status(0).howls
+        assert 0 < aid.howl_ms(since_s).sum() <= 200
+
+
+def test_bypass_drops_the_gain_first_and_keeps_what_was_learned():
+    with SimulatedAid() as aid:
+        aid.run(4)
+        keeper, learned = aid.keeper, aid.link.estimate(0)
+        keeper.switch(keeper.chosen, True)
+        assert aid.run(1)[4:].max() < STABLE_DB - 2
+        keeper.freeze(True)
+        keeper.switch(keeper.chosen, False)
+        assert aid.run(0.4)[-1] > GAIN_DB - 1
+        assert np.linalg.norm(aid.link.estimate(0) - learned) < 0.05 * np.linalg.norm(learned)
+        assert aid.howl_ms(1).sum() == 0
+
+
+def test_a_cold_canceller_starts_from_a_stable_gain():
+    with SimulatedAid() as aid:
+        aid.run(4)
+        first = aid.keeper.chosen
+        aid.keeper.switch(NLMS, False)
+        assert aid.run(0.3)[4:].max() < STABLE_DB
+        aid.keeper.switch(first, False)
+        assert aid.run(0.4)[-1] > GAIN_DB - 1
+
+
+def test_a_canceller_frozen_cold_never_gets_the_gain():
+    with SimulatedAid(HIGH_GAIN | {"canceller.frozen": True}) as aid:
+        assert aid.run(3).max() < STABLE_DB
+
+
+def test_muted_means_no_probe_either():
+    with SimulatedAid() as aid:
+        aid.run(3.5)
+        aid.host.xrun(100)
+        aid.keeper.mute(True)
+        aid.run(1)
+        assert not aid.earpiece.heard[-40_000:].any()
+
+
+def test_two_ears_each_get_their_own_path():
+    path = modelled_path("free", 48_000)
+    with SimulatedAid(HIGH_GAIN | {"ears": 2}, ears=2, paths=[np.c_[path, path / 2]]) as aid:
+        stable_db = [response.stable_gain_db for response in aid.keeper.responses]
+        assert stable_db == pytest.approx([STABLE_DB, STABLE_DB + 6], abs=1)
+        aid.run(3.5)
+        aid.host.xrun(50)
+        aid.run(1)
+        for ear in (0, 1):
+            assert aid.link.status(ear).gain_db > GAIN_DB - 3
+            assert aid.howl_ms(1, ear).sum() <= 20
+
+
+def test_it_waits_muted_for_a_silent_microphone():
+    aid = SimulatedAid()
+    aid.earpiece.scale_sound(0)
+    aid.earpiece.turn_volume(-np.inf)
+    with aid:
+        assert aid.run(1).max() < -100
+        assert "exact zeros" in aid.notes[0]
+        aid.earpiece.scale_sound(1)
+        aid.earpiece.turn_volume(0)
+        assert aid.run(4)[-1] > GAIN_DB - 1
+
+
+@pytest.mark.parametrize("ppm", [40, 300])
+def test_drifting_clocks_are_refused(ppm):
+    aid = SimulatedAid()
+    aid.earpiece.drift(ppm)
+    with pytest.raises(OtoloopError, match="drift apart") as refusal, aid:
+        pass
+    assert int(str(refusal.value).split(" by ")[1].split()[0]) == pytest.approx(ppm, rel=0.1)

@@ -1,0 +1,69 @@
+"""`otoloop measure` and `otoloop doctor`."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy.signal import resample_poly
+
+from live.rigs import STABLE_DB, misalignment_db, speech
+from otoloop.live import measure
+from otoloop.live.earpiece import at_level
+from otoloop.paths import modelled_path, read_path
+from otoloop.sound import read_sound
+
+PROBE_DBFS = -34
+
+
+@pytest.mark.parametrize(("rate_hz", "block"), [(16_000, 64), (44_100, 100), (48_000, 128)])
+def test_the_file_is_the_true_path(cli, plug, tmp_path, rate_hz, block):
+    plug(rate_hz=rate_hz, blocks=(block,), sound=at_level(speech(rate_hz), PROBE_DBFS - 20))
+    report = cli("measure", "--device", "any", "--out", tmp_path / "path.wav", "--json").json
+    error_db = misalignment_db(read_path(tmp_path / "path.wav", 16_000), modelled_path("free"))
+    assert error_db < -30
+    assert report["round_trip_ms"] == pytest.approx(1000 * block / rate_hz, abs=0.4)
+    assert report["max_stable_gain_db"] == pytest.approx(STABLE_DB, abs=0.2)
+    assert report["snr_db"] > 30
+    assert (tmp_path / "path.png").stat().st_size
+    assert "exists" in cli("measure", "--device", "any", "--out", tmp_path / "path.wav").err
+
+
+@pytest.mark.parametrize(("name", "rate_hz"), [("bte1_free", 48_000), ("bte5_free", 44_100)])
+def test_measured_paths_under_real_speech(data, plug, name, rate_hz):
+    talker = read_sound(sorted((data / "speech").glob("*.flac"))[0], rate_hz)[0][:, 0]
+    file = data / "paths" / f"{name}.wav"
+    path = resample_poly(read_path(file, 16_000), rate_hz // 100, 160) * 16_000 / rate_hz
+    plug(rate_hz=rate_hz, paths=[path], sound=at_level(talker, PROBE_DBFS - 20))
+    assert misalignment_db(measure("any").taps[:, 0], read_path(file, 16_000)) < -30
+
+
+def test_a_rooms_echo_is_kept(plug):
+    path = np.pad(modelled_path("free"), (0, 500))
+    path += np.roll(path, 400) / 10
+    plug(rate_hz=16_000, paths=[path])
+    assert misalignment_db(measure("any").taps[:, 0], path) < -30
+
+
+def test_closed_headphones_give_no_file(cli, plug, tmp_path):
+    plug(rate_hz=16_000, blocks=(512,), paths=[np.zeros(1)])
+    outcome = cli("measure", "--device", "any", "--out", tmp_path / "path.wav")
+    assert outcome.failed
+    assert "No feedback path" in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("faults", "host"),
+    [
+        ([], {}),
+        (["silence"], {"sound": np.zeros(1)}),
+        (["clipping"], {"sound": np.r_[np.full(10, 2.0), np.full(20_000, 1e-4)]}),
+        (["drift"], {"prepare": lambda earpiece: earpiece.drift(50)}),
+        (["delay"], {"blocks": (512,)}),
+    ],
+)
+def test_the_doctor_names_the_fault(cli, plug, faults, host):
+    plug(**host)
+    outcome = cli("doctor", "--device", "any", "--json")
+    assert json.loads(outcome.out)["faults"] == faults
+    assert outcome.failed == bool(faults)

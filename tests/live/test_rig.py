@@ -1,0 +1,129 @@
+"""Choosing devices, rig profiles, calibration and the limits that follow from it."""
+
+import numpy as np
+import pytest
+
+from live.rigs import SimulatedAid, simulated_host
+from otoloop import OtoloopError, load_config
+from otoloop.live import Rig, load_rig
+from otoloop.live.devices import Endpoint, choose
+from otoloop.live.wiring import wire
+
+ENDPOINTS = [
+    Endpoint(0, "default", "ALSA", 2, 2, 48_000),
+    Endpoint(1, "Microphone (Scarlett 2i2)", "MME", 2, 0, 44_100),
+    Endpoint(2, "Speakers (Scarlett 2i2)", "MME", 0, 2, 44_100),
+    Endpoint(3, "Microphone (Scarlett 2i2)", "Windows WASAPI", 2, 0, 48_000),
+    Endpoint(4, "Speakers (Scarlett 2i2)", "Windows WASAPI", 0, 2, 48_000),
+    Endpoint(5, "Speakers (Laptop)", "Windows WASAPI", 0, 2, 48_000),
+]
+ENTRY = {"device": "host", "mic_db_spl": 120, "receiver_db_spl": 110}
+FITTING = {"frequencies_hz": [250, 500, 1000, 2000, 4000, 6000], "gain_db": 10}
+
+
+@pytest.mark.parametrize(("host_api", "indices"), [(None, [3, 4]), ("mme", [1, 2])])
+def test_devices_are_chosen_by_name_and_host_api(host_api, indices):
+    assert [
+        e.index for e in choose(Rig(device="scarlett", host_api=host_api), ENDPOINTS)
+    ] == indices
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({}, "Name the device"),
+        ({"device": "Steinberg"}, "No input device"),
+        ({"device": "2"}, "No input device"),
+        ({"device": "default"}, "loudspeaker"),
+        ({"device": "Scarlett", "output_device": "Speakers"}, "several"),
+        ({"device": "Scarlett", "host_api": "ASIO"}, "host API"),
+    ],
+)
+def test_there_is_no_fallback(keys, cause):
+    with pytest.raises(OtoloopError, match=cause):
+        choose(Rig(**keys), ENDPOINTS)
+
+
+def test_a_renumbered_card_keeps_its_name():
+    assert Endpoint(0, "USB: Audio (hw:2,0)", "ALSA", 2, 2, 48_000).lasting_name == "USB: Audio"
+
+
+def test_the_shipped_profile_loads_and_options_override_it():
+    rig = load_rig("bte-usb", {"device": "x", "input_channels": "2, 1", "rate_hz": None})
+    assert (rig.device, rig.input_channels, rig.rate_hz) == ("x", (2, 1), 48_000)
+
+
+def test_a_configuration_cannot_raise_the_limits_or_drop_the_guard():
+    wiring = wire(load_config("slms", {"limiter.ceiling_dbfs": 0}), simulated_host())
+    assert (wiring.ceiling_dbfs, wiring.config.guard.enabled) == (-20, True)
+    assert wiring.config.forward.gain_db == 10
+
+
+def test_a_fitting_needs_a_calibration_and_plays_in_its_own_ear():
+    config = load_config("default", {"fitting.right": FITTING})
+    with pytest.raises(OtoloopError, match="otoloop calibrate"):
+        wire(config, simulated_host(ears=2))
+    rig = Rig(calibration=[ENTRY | {"input_channel": 2, "output_channel": 2}])
+    wiring = wire(config, simulated_host(ears=2, rig=rig))
+    assert [ear.output_channel for ear in wiring.ears] == [2]
+    assert wiring.config.calibration.receiver_db_spl == 110
+
+
+def test_a_calibration_of_other_hardware_is_refused():
+    with pytest.raises(OtoloopError, match="no calibration for"):
+        wire(load_config(), simulated_host(rig=Rig(calibration=[ENTRY | {"device": "other"}])))
+
+
+def test_each_calibrated_ear_is_limited_in_db_spl():
+    right = ENTRY | {"input_channel": 2, "output_channel": 2, "receiver_db_spl": 122}
+    noise = np.random.default_rng(0).normal(0, 0.1, 50_000)
+    how = {"ears": 2, "rig": Rig(calibration=[ENTRY, right]), "paths": [np.zeros(1)]}
+    with SimulatedAid({"ears": 2, "forward.gain_db": 40}, sound=noise / 1000, **how) as aid:
+        aid.run(4.5)
+        aid.earpiece.scale_sound(1000)
+        aid.run(0.2)
+    peaks_db_spl = 20 * np.log10(abs(aid.earpiece.heard).max(0)) + [110, 122]
+    assert all(97 < peak <= 100.001 for peak in peaks_db_spl)
+    assert aid.link.config.limiter.sustained_dbfs == 85 - 110
+
+
+def test_calibrating_and_then_turning_the_knob(cli, plug, tmp_path):
+    file = tmp_path / "rig.yaml"
+    file.write_text("device: any  # my note\n")
+    calibrate = "calibrate", "--rig", file, "--out-of-ear", "--json"
+    plug(sound=0.02 * np.sqrt(2) * np.sin(2 * np.pi * np.arange(48) / 48))
+    first = cli(*calibrate, "--calibrator-db-spl", 94).json
+    assert first["mic_db_spl"] == pytest.approx(94 - 20 * np.log10(0.02), abs=0.1)
+    assert not first["calibrated"]
+
+    hosts = plug()
+    cli(*calibrate, "--tone-seconds", 0.5)
+    tone_dbfs = 20 * np.log10(hosts[0].acoustics.heard[9600:19_200].std())
+    second = cli(*calibrate, "--meter-db-spl", 80).json
+    assert second["receiver_db_spl"] == pytest.approx(80 - tone_dbfs, abs=0.1)
+    assert second["calibrated"]
+    assert file.read_text().count("my note") == file.read_text().count("calibration:") == 1
+
+    with SimulatedAid(rig=load_rig(file)) as aid:
+        assert aid.link.wiring.ceiling_db_spl == pytest.approx(100)
+    aid = SimulatedAid(rig=load_rig(file))
+    aid.earpiece.turn_volume(12)
+    with pytest.raises(OtoloopError, match=r"Stayed muted.* 12 dB louder"), aid:
+        pass
+    assert max(aid.gains_db) < -100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--meter-db-spl", 80], "--out-of-ear"),
+        (["--out-of-ear", "--meter-db-spl", 8], "from 40 to 140"),
+        (["--out-of-ear", "--calibrator-db-spl", 94], "no steady tone"),
+    ],
+)
+def test_a_doubtful_calibration_is_not_stored(cli, plug, tmp_path, arguments, cause):
+    plug()
+    outcome = cli("calibrate", "--rig", tmp_path / "rig.yaml", "--device", "any", *arguments)
+    assert outcome.failed
+    assert cause in outcome.err
+    assert not list(tmp_path.iterdir())
