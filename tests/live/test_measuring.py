@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
-from live.rigs import STABLE_DB, misalignment_db, speech
+from live.rigs import STABLE_DB, SimulatedAid, misalignment_db, speech
 from otoloop.live import measure
 from otoloop.live.earpiece import at_level
 from otoloop.paths import modelled_path, read_path
@@ -67,3 +67,10 @@ def test_the_doctor_names_the_fault(cli, plug, faults, host):
     outcome = cli("doctor", "--device", "any", "--json")
     assert json.loads(outcome.out)["faults"] == faults
     assert outcome.failed == bool(faults)
+
+
+def test_a_room_with_no_sound_at_all_is_not_a_dead_microphone(plug):
+    plug(rate_hz=16_000, sound=np.zeros(1))
+    assert misalignment_db(measure("any").taps[:, 0], modelled_path("free")) < -40
+    with SimulatedAid(sound=np.zeros(1), blocks=(2048,)) as aid:
+        assert aid.keeper.responses[0].stable_gain_db == pytest.approx(STABLE_DB, abs=0.5)

@@ -57,7 +57,7 @@ def start_tone(link: Link) -> None:
 def probe_return_db(link: Link) -> float:
     """What a later start-up probe is compared with."""
     (response,) = probing.probe_loop(link, long=True)
-    if link.silent:
+    if response.silent:
         raise OtoloopError(probing.SILENCE)
     return response.return_db
 

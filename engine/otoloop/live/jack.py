@@ -127,6 +127,8 @@ class Server:
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
+        for leftover in Path("/dev/shm").glob(f"jack_sem.{os.getuid()}_{self.name}_*"):
+            leftover.unlink(missing_ok=True)
         self._claim.close()
 
     def _launch(self) -> "subprocess.Popen[bytes]":

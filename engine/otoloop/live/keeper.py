@@ -11,7 +11,7 @@ from otoloop.cancellers.settings import Canceller
 from otoloop.core.kernel import lib
 from otoloop.errors import OtoloopError
 from otoloop.live import probing
-from otoloop.live.link import Link, Stretch
+from otoloop.live.link import SILENT_S, Link, Stretch
 from otoloop.live.response import Response, compare
 from otoloop.live.wiring import Wiring
 from otoloop.paths.response import stable_gain_db
@@ -118,7 +118,7 @@ class Keeper:
 
     def _needs_aligning(self) -> bool:
         link = self._link
-        if not self._started:
+        if link.silent or not self._started:
             return not link.silent
         if link.alerts != self._alerts:
             # At low gain the brake cannot see a shift, so look before the gain is next raised.
@@ -140,17 +140,11 @@ class Keeper:
         link, was_heard, first = self._link, self.heard, not self._started
         self.aligning = True
         link.change("brake", "hold")
-        if was_heard and self._recent and self._in_use.rule != "off":
-            background = np.concatenate([stretch.signals[1] for stretch in self._recent])
-            spare_db = probing.spare_db(link, background, self.responses)
-            found = probing.probe_loop(link, quieter_db=spare_db)
-            if spare_db > 0 and self._match(found)[1] <= ALIKE:
-                found = probing.probe_loop(link, quieter_db=max(spare_db - LOUDER_DB, 0))
-            self.responses = found
-        else:
-            self.responses = probing.probe_loop(link)
-        if link.silent and first:
-            return
+        found = self._probe_again() if was_heard else probing.probe_loop(link)
+        if any(response.silent for response in found):
+            link.wait(SILENT_S)
+            return  # still held, until the microphone comes to life
+        self.responses = found
         if not self.heard:
             if not (first and link.wiring.calibrated):
                 self._fits = False
@@ -164,11 +158,22 @@ class Keeper:
             self._open("free")
         self._started, self._unchecked, self._doubted = True, False, False
         link.change("mute", self.muted)
-        link.wait(0.03)  # until the hops that come in show the brake released
+        link.catch_up()
         self.aligning, self._alerts = False, link.alerts
         self.realignments += not first
         if first or self.heard != was_heard:
             self._report()
+
+    def _probe_again(self) -> list[Response]:
+        """With the path known, the probe need be no louder than the background asks."""
+        if self._in_use.rule == "off":
+            return probing.probe_loop(self._link)
+        background = np.concatenate([stretch.signals[1] for stretch in self._recent])
+        spare_db = probing.spare_db(self._link, background, self.responses)
+        found = probing.probe_loop(self._link, quieter_db=spare_db)
+        if spare_db > 0 and self._match(found)[1] <= ALIKE:
+            return probing.probe_loop(self._link, quieter_db=max(spare_db - LOUDER_DB, 0))
+        return found
 
     def _place(self, first: bool) -> None:
         link = self._link

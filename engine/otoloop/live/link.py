@@ -97,7 +97,9 @@ class Link:
         self.sample_ticks, self.frame_ticks = ticks(config.rate_hz, device.rate_hz)
         inward = phase_table(device.rate_hz, config.rate_hz, HOP)
         outward = phase_table(config.rate_hz, device.rate_hz, HOP)
-        channels = max(e.input_channel for e in ears), max(e.output_channel for e in ears)
+        # Some hosts copy an odd last channel to its neighbour, which would be the other ear.
+        pairs = max(ear.output_channel + 1 for ear in ears) // 2
+        channels = max(ear.input_channel for ear in ears), min(2 * pairs, device.output.outputs)
         settings = {
             "engine": self.engine.kernel,
             "vector": vector_target(config.vector),
@@ -130,6 +132,7 @@ class Link:
         self._taken = ffi.new("oto_live_hop[]", TAKEN_HOPS)
         self._lock = threading.Lock()
         self._idle_s = 0.0
+        self._sent = self._applied = 0
         self.change("mute", True)
         needs = self.engine, inward, outward
         self.stream = device.open(ffi.addressof(lib, callback), self.kernel, channels, needs)
@@ -162,6 +165,7 @@ class Link:
         """From any thread."""
         with self._lock:
             self.engine.change(name, value, ear)
+            self._sent += 1
 
     def poll(self) -> None:
         self._poll()
@@ -173,6 +177,13 @@ class Link:
         end = self.sample + seconds * self.config.rate_hz
         while self.sample < end:
             self.poll()
+
+    def catch_up(self) -> None:
+        """Poll until the status shows every change made so far."""
+        sent = self._sent
+        while self._applied < sent:
+            self.poll()
+        self.wait(0.01)
 
     def play(self, probe: Probe | None, tail_s: float) -> tuple[Samples, Samples]:
         """Play the probe, if any, and listen for `tail_s` more. Returns what left the engine, less
@@ -265,6 +276,7 @@ class Link:
             self._latest[0] = self._taken[count - 1]
             taken = np.frombuffer(ffi.buffer(self._taken), _HOP, count)
             events = self.engine.take_events()
+            self._applied += len(events)
             for hop in taken[taken["alert"] != 0]:
                 events.append(Event("alert", ALERTS[hop["alert"]], None, int(hop["sample"])))
                 self.alerts += 1

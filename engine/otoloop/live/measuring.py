@@ -147,7 +147,7 @@ def _record(link: Link, rate_hz: int, seconds: float, advance: float) -> tuple[S
     )
     clipped = link.counts.clipped
     played, mic = link.play(probe, link.buffered_s + probing.LONG_TAIL_S)
-    if link.silent:
+    if not mic.any(0).all():
         raise OtoloopError(probing.SILENCE)
     if link.counts.clipped - clipped > len(mic) / 1000:
         raise OtoloopError("The microphone clips. Turn the input's gain down, and measure again.")

@@ -40,6 +40,11 @@ class Response:
         return cls(taps[first : first + rate_hz // 50], first, rate_hz, bool(taps.any()))
 
     @property
+    def silent(self) -> bool:
+        """The microphone gave nothing at all, so this says nothing about the path."""
+        return not self.heard and self.noise < 1e-10
+
+    @property
     def spectrum(self) -> NDArray[np.complexfloating[Any, Any]]:
         return np.fft.rfft(self.taps, _power_of_two(4 * len(self.taps)))
 

@@ -37,7 +37,8 @@ def earpiece_command(
     By default the paths are modelled: a free field, and a telephone at the ear.
     """
     import sys
-    import threading
+    import time
+    from contextlib import suppress
     from itertools import cycle
 
     from otoloop.demo import SPEECH_FILE
@@ -52,8 +53,7 @@ def earpiece_command(
     samples = at_level(read_sound(sound or SPEECH_FILE, rate)[0][:, :ears], level_dbfs)
     taps = [read_paths(path, rate, most=ears).taps for path in paths or ()]
     earpiece = SoftwareEarpiece(taps, samples, rate_hz=rate, block_frames=block, ears=ears)
-    stopped = threading.Event()
-    with ending_well(stopped.set), earpiece:
+    with suppress(KeyboardInterrupt), ending_well(), earpiece:
         server = earpiece.server.name
         if json:
             print_json({"server": server, "device": NAME, "rate_hz": rate, "block_frames": block})
@@ -63,5 +63,6 @@ def earpiece_command(
         sys.stdout.flush()
         for path in cycle(range(len(taps) or 2)):
             earpiece.use_path(path)
-            if stopped.wait(min(every, seconds, 1e6)) or (seconds := seconds - every) <= 0:
+            time.sleep(min(every, seconds, 1e6))
+            if (seconds := seconds - every) <= 0:
                 break
