@@ -23,6 +23,12 @@ static inline void oto_copy(float *to, const float *from, int count) {
 }
 static inline void oto_clear(float *to, int count) { memset(to, 0, (size_t)count * sizeof *to); }
 
+/* Drops a buffer's oldest hop, and returns where the newest goes. */
+static inline float *oto_make_room(float *buffer, int count) {
+    memmove(buffer, buffer + OTO_HOP, (size_t)(count - OTO_HOP) * sizeof *buffer);
+    return buffer + count - OTO_HOP;
+}
+
 /* Four partial sums, so that the compiler may vectorise it. */
 static inline float oto_hop_dot(const float *a, const float *b) {
     float sums[4] = {0};

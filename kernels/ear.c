@@ -29,8 +29,10 @@ static int reference_delay(const oto_ear *ear) {
 }
 
 static void set_padding(oto_ear *ear, int padding) {
-    padding = oto_min_int(padding, ear->settings.max_padding);
-    padding = oto_max_int(padding, oto_max_int(OTO_HOP - reference_delay(ear), 0));
+    const int least = oto_max_int(OTO_HOP - reference_delay(ear), 0);
+    padding = oto_max_int(oto_min_int(padding, ear->settings.max_padding), least);
+    oto_sway_fit(&ear->sway, padding - least);
+    padding -= ear->sway.sections;
     if (padding > ear->padding)
         oto_clear(ear->played.now + ear->padding, padding - ear->padding);
     ear->padding = padding;
@@ -43,6 +45,7 @@ bool oto_ear_init(oto_ear *ear, const oto_engine_settings *settings, int index) 
                      .round_trip = settings->round_trip,
                      .meter_weight = (float)(OTO_HOP / (METER_S * settings->rate_hz))};
     oto_gain_init(&ear->gain, settings->rate_hz, settings->gain);
+    oto_sway_init(&ear->sway, settings->rate_hz);
     oto_limiter_init(&ear->limiter, settings->rate_hz, settings->lookahead, settings->ceiling);
     oto_guard_init(&ear->guard, settings->rate_hz, settings->ceiling);
     oto_exposure_init(&ear->exposure, settings->rate_hz, settings->sustained);
@@ -85,7 +88,7 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
         break;
     case OTO_SET_ROUND_TRIP:
         ear->round_trip = oto_min_int(oto_max_int((int)value, 0), ear->settings.max_round_trip);
-        set_padding(ear, ear->padding);
+        set_padding(ear, ear->padding + ear->sway.sections);
         break;
     case OTO_SET_BRAKE:
         oto_brake_set_mode(&ear->brake, (oto_brake_mode)value, ear->round_trip);
@@ -101,7 +104,7 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
         break;
     case OTO_SET_CANCELLER:
         ear->canceller = command->pointer;
-        set_padding(ear, ear->padding);
+        set_padding(ear, ear->padding + ear->sway.sections);
         break;
     case OTO_RETUNE_STAGE:
         if (ear->stage)
@@ -129,11 +132,14 @@ static void begin_hop(oto_ear *ear) {
                          oto_limiter_active(&ear->limiter) || ear->guard.nudging, ear->round_trip);
     oto_gain_update(gain, stage_gain(ear),
                     ear->guard.share * ear->exposure.share * caution(ear) * ear->brake.share);
+    oto_sway_update(&ear->sway, ear->canceller && ear->canceller->wants_sway && !ear->frozen);
     ear->span = (oto_span){.reference = ear->played.now - reference_delay(ear),
                            .mic = ear->mic.now,
                            .cancelled = ear->cancelled.now,
-                           .loop = ear->limiter.lookahead + ear->padding + reference_delay(ear),
+                           .loop = ear->sway.sections + ear->limiter.lookahead + ear->padding +
+                                   reference_delay(ear),
                            .gain = gain->volume.to * stage_gain(ear),
+                           .howls = ear->guard.proven_howls,
                            .adapting = !ear->frozen && ear->brake.mode == OTO_BRAKE_FREE,
                            .limiting = oto_limiter_active(&ear->limiter)};
 }
@@ -191,6 +197,7 @@ static inline void process(oto_ear *ear, const float *mic, float *receiver, floa
     if (ear->stage)
         ear->stage->process(ear->stage, forward + first, first, count);
     oto_ramp_apply(ear->gain.reduction, forward, forward, first, end);
+    oto_sway_process(&ear->sway, forward, first, end);
     for (int i = first; i < end && ear->probe_left > 0; i++, ear->probe_left--)
         forward[i] += *ear->probe++;
     oto_limiter_process(&ear->limiter, forward, ear->played.now + ear->padding, first, count);
@@ -224,6 +231,7 @@ void oto_ear_status(const oto_ear *ear, oto_status *status) {
                            .caution = caution(ear),
                            .sustained = ear->exposure.share,
                            .margin = loop_gain > 0 ? 1 / loop_gain : 0,
+                           .sway = ear->sway.sections ? ear->sway.depth : 0,
                            .howls = ear->guard.howls,
                            .estimate_length = oto_ear_estimate(ear, NULL, 0, 0)};
 }

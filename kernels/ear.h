@@ -1,4 +1,4 @@
-/* One ear's chain: canceller, gain, forward stage, limiter, padding.
+/* One ear's chain: canceller, gain, forward stage, sway, limiter, padding.
  *
  * The padding comes last, so the limiter writes what will be played ahead of time. As long as
  * padding and round trip add up to a hop, a hop's whole reference is known when the hop begins. */
@@ -7,6 +7,7 @@
 #include "exposure.h"
 #include "gain.h"
 #include "guard.h"
+#include "sway.h"
 
 /* A signal that slides along its buffer, so that its past is always contiguous. */
 typedef struct {
@@ -19,13 +20,14 @@ typedef struct {
     oto_canceller *canceller;
     oto_stage *stage;
     oto_gain gain;
+    oto_sway sway;
     oto_limiter limiter;
     oto_guard guard;
     oto_exposure exposure;
     oto_brake brake;
     oto_track mic, cancelled, played;
     oto_span span;
-    int padding, round_trip;
+    int padding, round_trip; /* the padding is what the sway has left of it */
     bool frozen;
     const float *probe;
     int probe_left;

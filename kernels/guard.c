@@ -64,9 +64,12 @@ static void end_trial(oto_guard *guard, bool curable) {
         guard->nudging = false;
         if (kept < 1.1f * NUDGE * NUDGE && guard->tone_s > 0)
             cut(guard, CUT, true);
-    } else if (guard->trial_tonal && kept < CUT * CUT && !curable) {
-        guard->hold_s = INCURABLE_HOLD_S * guard->patience;
-        guard->release = oto_from_db(3 * guard->hop_s);
+    } else if (guard->trial_tonal && kept < CUT * CUT) {
+        guard->proven_howls++;
+        if (!curable) {
+            guard->hold_s = INCURABLE_HOLD_S * guard->patience;
+            guard->release = oto_from_db(3 * guard->hop_s);
+        }
     }
 }
 

@@ -15,9 +15,9 @@ typedef struct {
     bool nudging, trial_tonal;
     float hold_s, calm_s, release, patience;
 
-    float cut;   /* as a share of the gain */
-    float share; /* with the nudge */
-    int howls;
+    float cut;               /* as a share of the gain */
+    float share;             /* with the nudge */
+    int howls, proven_howls; /* cuts, and those after which the input fell */
 } oto_guard;
 
 void oto_guard_init(oto_guard *guard, int rate_hz, float ceiling);

@@ -13,7 +13,8 @@ enum {
     LPC_HOPS = 2 /* between fits */
 };
 static const float DIVERGED = 1e8f; /* energy of the weights */
-static const double FALLBACK_S = 0.5;
+static const double FALLBACK_S = 0.5, LPC_WINDOW_S = 0.02;
+static const float LPC_FLOOR = 1e-4f;
 
 typedef struct {
     oto_canceller base;
@@ -68,9 +69,10 @@ static void refit_whitener(lms *self, const oto_span *span) {
     } else if (self->fallback_hops > 0) {
         self->fallback_hops--;
     } else if (--self->hops_to_fit <= 0) {
+        const int order = self->settings.lpc_order;
         float fitted[MAX_WHITENER];
-        oto_lpc_fit(&self->lpc, self->vector, span->cancelled, fitted);
-        use_whitener(self, fitted, self->lpc.order + 1);
+        oto_lpc_fit(&self->lpc, self->vector, span->cancelled, order, fitted);
+        use_whitener(self, fitted, order + 1);
         self->hops_to_fit = LPC_HOPS;
     }
 }
@@ -121,7 +123,7 @@ static float dot(const float *a, const float *b, int count) {
 }
 
 static void begin_hop(lms *self, const oto_span *span) {
-    if (self->lpc.order > 0)
+    if (self->settings.lpc_order > 0)
         refit_whitener(self, span);
     whiten_reference(self, span);
 }
@@ -195,7 +197,7 @@ oto_canceller *oto_lms_create(const oto_vector *vector, const oto_lms_settings *
     self->vector = vector;
     self->settings = *settings;
     self->width = oto_whole_hops(settings->taps);
-    oto_lpc_init(&self->lpc, settings->rate_hz, settings->lpc_order);
+    oto_lpc_init(&self->lpc, LPC_WINDOW_S * settings->rate_hz, 2, LPC_FLOOR);
     use_fixed_whitener(self);
     if (start)
         start_from(self, start, start_length);

@@ -2,13 +2,17 @@
 #pragma once
 #include "../vector/vector.h"
 
-enum { OTO_MAX_LPC_ORDER = 63, OTO_MAX_LPC_WINDOW = 1920 };
+enum { OTO_MAX_LPC_WINDOW = 2048 };
 
 typedef struct {
-    int order, window_length;
+    int length; /* in whole hops */
+    float floor;
     float window[OTO_MAX_LPC_WINDOW];
 } oto_lpc;
 
-void oto_lpc_init(oto_lpc *lpc, int rate_hz, int order);
+/* A `skew` above 1 moves the window's peak towards the present. The whitener deepens no further
+ * than `floor`, a share of the power. */
+void oto_lpc_init(oto_lpc *lpc, double length, double skew, float floor);
 /* Fits the sound just before `end`, and writes order + 1 taps, last tap first. */
-void oto_lpc_fit(const oto_lpc *lpc, const oto_vector *vector, const float *end, float *whitener);
+void oto_lpc_fit(const oto_lpc *lpc, const oto_vector *vector, const float *end, int order,
+                 float *whitener);

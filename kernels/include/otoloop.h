@@ -35,6 +35,7 @@ typedef struct {
     int first, count;
     int loop;      /* from `cancelled`, through the forward path, to tap 0 */
     float gain;    /* the most that the forward path is set to give */
+    int howls;     /* how many the guard has proven so far */
     bool adapting; /* false while frozen */
     bool limiting; /* the output is at its ceiling */
 } oto_span;
@@ -44,9 +45,10 @@ struct oto_canceller {
     void (*cancel)(oto_canceller *canceller, const oto_span *span);
     float *filter; /* what is being subtracted, last tap first */
     int length;
-    int lead;       /* taps that come before the round trip */
-    float residual; /* believed peak response of path minus filter; 0 if it has no belief */
-    float caution;  /* the share of the gain that it asks for just now: 1 unless the loop rings */
+    int lead;        /* taps that come before the round trip */
+    float residual;  /* believed peak response of path minus filter; 0 if it has no belief */
+    float caution;   /* the share of the gain that it asks for just now: 1 unless the loop rings */
+    bool wants_sway; /* the sound is so tonal that it passes for feedback */
 };
 
 typedef enum { OTO_NLMS, OTO_PNLMS, OTO_IPNLMS, OTO_IPNLMS_L0, OTO_SLMS } oto_rule;
@@ -64,6 +66,15 @@ typedef struct {
 /* `start` is a path to begin from, first tap first, or NULL. */
 oto_canceller *oto_lms_create(const oto_vector *vector, const oto_lms_settings *settings,
                               const float *start, int start_length);
+
+typedef struct {
+    int rate_hz;
+    int lead, taps, tail; /* taps before the round trip, of the path, and of the room after it */
+} oto_kalman_settings;
+
+/* Here `start` begins with the lead. */
+oto_canceller *oto_kalman_create(const oto_vector *vector, const oto_kalman_settings *settings,
+                                 const float *start, int start_length);
 
 /* ---- A stage in the forward path, between the gain and the limiter ---- */
 
@@ -102,6 +113,7 @@ typedef struct {
     float caution;
     float sustained;
     float margin; /* by which the canceller believes the gain could rise; 0 if unknown */
+    float sway;   /* how far the phase is being swung, from 0 to 1 */
     int howls;    /* times that the guard has cut the gain */
     int estimate_length;
 } oto_status;

@@ -80,8 +80,15 @@ ROUTINE void add_scaled(float *out, const float *x, float scale, int hops) {
         vec_store(out + i, vec_fma(vec_splat(scale), vec_load(x + i), vec_load(out + i)));
 }
 
-ROUTINE void multiply_add(float *out, int out_down, oto_matrix a, const float *b, int b_down,
-                          int rows, int depth) {
+/* Element (row, column) is at[row * down + column * across]. */
+typedef struct {
+    const float *at;
+    ptrdiff_t down, across;
+} matrix;
+
+/* out[rows][OTO_HOP] += a[rows][depth] * b[depth][OTO_HOP], with `rows` in whole hops. */
+ROUTINE void multiply_add(float *out, int out_down, matrix a, const float *b, int b_down, int rows,
+                          int depth) {
     for (int row = 0; row < rows; row += ABREAST, out += ABREAST * out_down) {
         vec sums[ABREAST][HOP_VECS];
         for (int r = 0; r < ABREAST; r++)
@@ -91,8 +98,8 @@ ROUTINE void multiply_add(float *out, int out_down, oto_matrix a, const float *b
         for (int k = 0; k < depth; k++, left += a.across, right += b_down)
             for (int r = 0; r < ABREAST; r++)
                 for (int v = 0; v < HOP_VECS; v++)
-                    sums[r][v] = vec_fma(vec_splat(left[(ptrdiff_t)r * a.down]),
-                                         vec_load(right + v * LANES), sums[r][v]);
+                    sums[r][v] = vec_fma(vec_splat(left[r * a.down]), vec_load(right + v * LANES),
+                                         sums[r][v]);
         for (int r = 0; r < ABREAST; r++)
             for (int v = 0; v < HOP_VECS; v++)
                 vec_store(out + r * out_down + v * LANES, sums[r][v]);

@@ -1,6 +1,8 @@
 /* Included once by each target, after it has defined `vec`, its operations, LANES and ROUTINE. */
 #include "algebra.h"
 #include "bands.h"
+#include "covariance.h"
+#include "predictor.h"
 #include "proportion.h"
 
 #define OTO_STRING(name) #name
@@ -10,7 +12,9 @@
         .correlate = correlate,                                                                    \
         .dot = dot,                                                                                \
         .add_scaled = add_scaled,                                                                  \
-        .multiply_add = multiply_add,                                                              \
+        .predictor = predictor,                                                                    \
+        .observe = observe,                                                                        \
+        .add_drift = add_drift,                                                                    \
         .filter_bands = filter_bands,                                                              \
         .measure_bands = measure_bands,                                                            \
         .update_bands = update_bands,                                                              \

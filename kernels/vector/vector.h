@@ -9,14 +9,20 @@
 #define OTO_NEON 1
 #endif
 
-/* Element (row, column) is at[row * down + column * across]. */
-typedef struct {
-    const float *at;
-    int down, across;
-} oto_matrix;
-
 struct oto_compressor;
 struct oto_detectors;
+
+enum { OTO_MAX_STATES = 256, OTO_MAX_LPC_ORDER = 127 };
+
+/* A growth of the covariance, as the sum of three parts; see covariance.h. */
+typedef struct {
+    const float *echoed; /* copies of this, each later by one tap, scaled independently */
+    float echo_decay;    /* variance of each copy over that of the one before */
+    const float *trend;  /* one direction */
+    /* Two kinds of noise, each with a deviation for every tap and an autocorrelation whose lags
+     * run from −states to states. */
+    const float *deviations[2], *correlations[2];
+} oto_drift;
 
 /* Counts marked "hops" must be multiples of OTO_HOP. */
 struct oto_vector {
@@ -26,9 +32,13 @@ struct oto_vector {
     float (*dot)(const float *a, const float *b, int hops);
     /* out[i] += scale * x[i] */
     void (*add_scaled)(float *out, const float *x, float scale, int hops);
-    /* out[rows][OTO_HOP] += a[rows][depth] * b[depth][OTO_HOP]; `rows` in hops */
-    void (*multiply_add)(float *out, int out_down, oto_matrix a, const float *b, int b_down,
-                         int rows, int depth);
+    /* The prediction-error filter for an autocorrelation: order + 1 taps, last tap first. */
+    void (*predictor)(float *taps, const float *lags, int order);
+    /* One Kalman step on a hop of errors, whose noise is white and of unit variance. Error i is
+     * explained by regressor[i ...]. False if the covariance is no longer positive. */
+    bool (*observe)(float *mean, float *covariance, int states, const float *regressor,
+                    const float *errors);
+    void (*add_drift)(float *covariance, int states, const oto_drift *drift);
     /* The share of the step that each tap gets under the settings' rule. They average 1. */
     void (*proportion)(float *shares, const float *weights, const oto_lms_settings *settings);
     /* The compressor's work: for each call, at the end of a hop, and at the end of a period. */

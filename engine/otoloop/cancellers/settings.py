@@ -13,6 +13,7 @@ _ANY = {"rule", "taps", "frozen", "start_path"}
 _LMS = _ANY | {"exact", "step", "forgetting", "epsilon", "whitener", "lpc_order", "band_limit"}
 KEYS_OF_RULE = {
     "off": {"rule"},
+    "kalman": _ANY | {"tail_ms"},
     "nlms": _LMS,
     "pnlms": _LMS | {"floor"},
     "ipnlms": _LMS | {"alpha"},
@@ -22,8 +23,8 @@ KEYS_OF_RULE = {
 
 
 class Canceller(Settings):
-    rule: Literal["slms", "nlms", "pnlms", "ipnlms", "ipnlms-l0", "off"] = Field(
-        "slms", description="The algorithm."
+    rule: Literal["kalman", "slms", "nlms", "pnlms", "ipnlms", "ipnlms-l0", "off"] = Field(
+        "kalman", description="The algorithm."
     )
     taps: int = Field(100, ge=1, le=1024, description="Length of the modelled path, in samples.")
     frozen: bool = Field(False, description="Start with adaptation stopped.")
@@ -31,6 +32,9 @@ class Canceller(Settings):
         None, description="A saved or measured feedback path to start from; null to start cold."
     )
 
+    tail_ms: float = Field(
+        48, ge=0, le=100, description="Kalman: room echoes to model behind the taps, in ms."
+    )
     exact: bool = Field(
         False, description="LMS rules: update every sample as the paper does, not every 16."
     )

@@ -144,7 +144,7 @@ class Changes:
 
     def _lead_room(self) -> int:
         """How far a new canceller may look ahead of the round trip at the present delay."""
-        return min(self.delays.round_trip, self.delays.round_trip + self.delays.padding - HOP)
+        return max(0, self.delays.round_trip + min(0, self.delays.padding - HOP))
 
     def _replan(self, config: Config, round_trip: int) -> list[Command]:
         lead = max(c.lead if c != ffi.NULL else 0 for c in self._cancellers.values())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from otoloop.core.delays import Delays, plan_delays
 from otoloop.core.kernel import Pointer, ffi, lib, owned
 from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
+from otoloop.files import PathLike
 from otoloop.fitting.build import build_compressors
 from otoloop.units import from_db
 
@@ -112,6 +114,24 @@ class Engine:
             return taps[: int(reply.value)].copy()
         length = lib.oto_engine_estimate(self.kernel, self._ear(ear), buffer, 0, len(taps))
         return taps[:length].copy()
+
+    def save_path(self, file: PathLike) -> None:
+        """Write the learned path from the round trip on, as a WAV with a channel for each ear.
+
+        `canceller.start_path` starts from such a file, and loopback replays it.
+        """
+        from otoloop.sound import write_sound
+
+        start = self.delays.round_trip
+        paths = [self.feedback_estimate(ear)[start:] for ear in range(self.config.ears)]
+        if not all(map(len, paths)):
+            raise OtoloopError("There is no path to save, because no canceller is running.")
+        if Path(file).suffix.lower() != ".wav":
+            raise OtoloopError(f"A learned path is saved as WAV, so {file} should end in .wav.")
+        taps = np.zeros((max(map(len, paths)), len(paths)), np.float32)
+        for ear, path in enumerate(paths):
+            taps[: len(path), ear] = path
+        write_sound(file, taps, self.config.rate_hz)
 
     def status(self, ear: int = 0) -> Status:
         status = ffi.new("oto_status *")

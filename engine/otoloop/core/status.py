@@ -19,6 +19,7 @@ class Status:
     caution_db: float  # what the canceller asks for while it catches up with a change
     sustained_db: float
     margin_db: float | None  # how much more gain the canceller believes would be stable
+    sway: float  # how far the phase is being swung against tonal sound, from 0 to 1
     howls: int  # times that the guard has cut the gain
 
     @classmethod
@@ -28,6 +29,5 @@ class Status:
         mic, cancelled, receiver = power_to_db(powers).tolist()
         gain, limiter, guard, caution, sustained = to_db(gains).tolist()
         margin = float(to_db(status.margin)) if status.margin else None
-        return cls(
-            mic, cancelled, receiver, gain, limiter, guard, caution, sustained, margin, status.howls
-        )
+        reductions = limiter, guard, caution, sustained
+        return cls(mic, cancelled, receiver, gain, *reductions, margin, status.sway, status.howls)

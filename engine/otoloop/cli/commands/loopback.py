@@ -107,7 +107,7 @@ def loopback_command(
         write_report(result, out / "report.html")
         result.files.append(out / "report.html")
     if save_path:
-        result.engine.save_path(save_path)  # type: ignore[attr-defined, unused-ignore]
+        result.engine.save_path(save_path)
         result.files.append(save_path)
     described = result.describe()
     if as_json:

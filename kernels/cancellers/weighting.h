@@ -1,0 +1,37 @@
+/* Decides how far to believe the data in each band, and makes a filter of that.
+ *
+ * Whitening leaves steady partials slightly correlated with their own past, which passes for
+ * feedback. The same leftover shows at lags beyond the path, where feedback cannot be, so it is
+ * measured there. A tonal band is discounted, unless its loop may be near instability: then a
+ * biased estimate is still better than none. */
+#pragma once
+#include "../vector/vector.h"
+
+enum {
+    OTO_BANDS = 48,
+    OTO_BAND_LAGS = 32, /* of the autocorrelations from which spectra are taken */
+    OTO_WEIGHTING_TAPS = 31,
+    OTO_TONAL_LAGS = 128,
+    OTO_TONAL_MEMORY = 768
+};
+
+typedef struct {
+    const oto_vector *vector;
+    float hop_s;
+    float cosines[OTO_BAND_LAGS][OTO_BANDS], lag_window[OTO_BAND_LAGS];
+    float low[OTO_BANDS], lowest[OTO_BANDS]; /* how far each band belongs to those ranges */
+    float past[OTO_TONAL_MEMORY];            /* of the whitened error */
+    float correlation[OTO_TONAL_LAGS + OTO_BAND_LAGS], chance;
+
+    float taps[OTO_BAND_LAGS]; /* the filter, last tap first */
+    float tonality;            /* mean over the bands; about 0.1 for noise */
+    float loop_tonality;       /* the same over the bands where there is feedback */
+    float peak_loop_power, peak_doubt;
+} oto_weighting;
+
+void oto_weighting_init(oto_weighting *weighting, const oto_vector *vector, int rate_hz);
+/* Takes a hop of whitened errors of unit variance. The path ends `path_end` samples back. */
+void oto_weighting_listen(oto_weighting *weighting, const float *errors, int path_end);
+/* Takes OTO_BAND_LAGS lags of the autocorrelation of the estimate, and of its expected error. */
+void oto_weighting_design(oto_weighting *weighting, const float *path_lags, const float *doubt_lags,
+                          float gain);
