@@ -11,8 +11,9 @@ static const float DRIFT_DB = 0.3f, DB_PER_DB = 0.6f, MOST_DB = 4, FADE_DB = 4;
  * must remove DUE dB, which one that is off by a whole cycle of the path's resonance cannot. */
 static const float UNSTABLE_DB = 8, DUE = 0.35f;
 static const float RESERVE_DB = 15; /* to be earned beyond the full gain */
-static const float PATIENCE_MS = 150;
+static const float PATIENCE_MS = 150, PATIENT_TRIPS = 3;
 static const float HARMFUL = 1.5f; /* cancelled over microphone power */
+static const float SWOLLEN = 100;  /* growth in power while it stays harmful */
 static const float SILENT = 1e-3f;
 
 void oto_brake_init(oto_brake *brake, int rate_hz) {
@@ -71,7 +72,9 @@ static void measure(const oto_brake *brake, oto_band_meter *meter, const float *
 }
 
 /* Returns the share of the gain that has been earned. */
-static float judge(oto_brake *brake, float gain) {
+static float judge(oto_brake *brake, float gain, int round_trip) {
+    const float patience_ms =
+        PATIENCE_MS + PATIENT_TRIPS * 1000 * (float)round_trip / brake->rate_hz;
     const float full_db = 20 * log10f(oto_max(gain / brake->floor, 1));
     if (brake->settling > 0) {
         brake->settling -= OTO_HOP;
@@ -84,7 +87,7 @@ static float judge(oto_brake *brake, float gain) {
     }
     if (brake->earned_db >= full_db + RESERVE_DB)
         brake->mode = OTO_BRAKE_FREE;
-    else if (brake->judged_ms > (brake->earned_db < full_db ? 1 : 2) * PATIENCE_MS)
+    else if (brake->judged_ms > (brake->earned_db < full_db ? 1 : 2) * patience_ms)
         brake->mode = OTO_BRAKE_HOLD;
     return oto_from_db(oto_min(brake->earned_db - full_db, 0));
 }
@@ -96,12 +99,15 @@ void oto_brake_update(oto_brake *brake, const float *mic, const float *cancelled
         measure(brake, &brake->cancelled, cancelled);
         /* Not every host reports its xruns. */
         bool harmful = brake->cancelled.mean_power > HARMFUL * brake->mic.mean_power;
-        if (brake->mode == OTO_BRAKE_FREE && ringing && harmful)
+        if (!harmful || brake->mode != OTO_BRAKE_FREE)
+            brake->harmless_power = brake->cancelled.mean_power;
+        bool swelling = brake->cancelled.mean_power > SWOLLEN * brake->harmless_power;
+        if (brake->mode == OTO_BRAKE_FREE && harmful && (ringing || swelling))
             start_judging(brake, round_trip);
     }
     if (brake->mode == OTO_BRAKE_HOLD)
         brake->share = brake->share > SILENT ? brake->share * brake->fade : 0;
     else if (brake->mode == OTO_BRAKE_JUDGE || brake->share < 1)
-        brake->share = oto_min(brake->mode == OTO_BRAKE_JUDGE ? judge(brake, gain) : 1,
+        brake->share = oto_min(brake->mode == OTO_BRAKE_JUDGE ? judge(brake, gain, round_trip) : 1,
                                oto_max(brake->share, SILENT) * brake->rise);
 }

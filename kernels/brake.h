@@ -14,9 +14,10 @@ typedef struct {
     float rate_hz, hop_ms;
     float b0, a1, a2; /* a band-pass filter around the path's peak */
     oto_band_meter mic, cancelled;
-    int settling;    /* samples until the glitch has left the loop */
-    bool disturbed;  /* there has been an xrun since the hold began */
-    float earned_db; /* above the floor */
+    float harmless_power; /* when the canceller last did no harm */
+    int settling;         /* samples until the glitch has left the loop */
+    bool disturbed;       /* there has been an xrun since the hold began */
+    float earned_db;      /* above the floor */
     float judged_ms;
     float rise, fade;
     float share; /* of the gain */

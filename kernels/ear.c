@@ -124,12 +124,21 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
     }
 }
 
+static void update_brake(oto_ear *ear) {
+    if (ear->brake.floor == 0 && ear->brake.mode == OTO_BRAKE_FREE && ear->brake.share == 1)
+        return;
+    /* Without the canceller's caution, which a shifted loop would itself call up. */
+    const float gain = ear->gain.volume.to * ear->gain.capped * stage_gain(ear) * ear->guard.share *
+                       ear->exposure.share;
+    const bool ringing =
+        oto_limiter_active(&ear->limiter) || ear->guard.nudging || caution(ear) < 0.7f;
+    oto_brake_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP, gain,
+                     ringing, ear->round_trip);
+}
+
 static void begin_hop(oto_ear *ear) {
     oto_gain *gain = &ear->gain;
-    if (ear->brake.floor > 0 || ear->brake.mode != OTO_BRAKE_FREE || ear->brake.share < 1)
-        oto_brake_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP,
-                         gain->volume.to * gain->capped * stage_gain(ear),
-                         oto_limiter_active(&ear->limiter) || ear->guard.nudging, ear->round_trip);
+    update_brake(ear);
     oto_gain_update(gain, stage_gain(ear),
                     ear->guard.share * ear->exposure.share * caution(ear) * ear->brake.share);
     oto_sway_update(&ear->sway, ear->canceller && ear->canceller->wants_sway && !ear->frozen);

@@ -22,8 +22,9 @@ LOUDER_DB = 15  # for a second try
 ALIKE = 0.85
 STILL_SAMPLES = 0.1
 TURNED_KNOB_DB = 8  # a telephone at the ear adds up to 5
+CUT_DB = 6
 WARM_S = 3
-REVIEW_S = 1
+REVIEW_S = 0.5
 FIRST_RETRY_S = 2
 RECENT_POLLS = 300  # a second or two
 OFF = Canceller(rule="off")
@@ -46,7 +47,8 @@ class Keeper:
         self._started = self._was_silent = self._unchecked = self._doubted = False
         self._fits = False  # whether the canceller in use has been seen to match the path
         self._warm: set[str] = set()
-        self._adapting_since = self._reviewed = self._alerts = self._howls = self._fine_ticks = 0
+        self._adapting_since = self._reviewed = self._alerts = self._fine_ticks = 0
+        self._howls = [0 for _ in self._ears]
         self._retry_s, self._retry_at = FIRST_RETRY_S, 0
         self._floors_db = [inf for _ in self._ears]
         self._recent: deque[Stretch] = deque(maxlen=RECENT_POLLS)
@@ -71,6 +73,7 @@ class Keeper:
                 self._align()
             elif self._started and link.sample > self._reviewed + self._samples(REVIEW_S):
                 self._review()
+                self._look_again()
 
     def set_gain(self, gain_db: float, ear: int | None) -> None:
         self._link.change("gain_db", gain_db, ear)
@@ -127,13 +130,6 @@ class Keeper:
                 gain_db < floor_db + WRONG_MARGIN_DB
                 for gain_db, floor_db in zip(self.gains_db, self._floors_db, strict=True)
             )
-        if not all(response.heard for response in self.responses):  # a path may have opened since
-            howls = sum(link.status(ear).howls for ear in self._ears)
-            if howls > self._howls and link.sample > self._retry_at:
-                self._retry_s *= 2
-                self._retry_at = link.sample + self._samples(self._retry_s)
-                self._doubted = True
-            self._howls = howls
         return link.held or self._doubted
 
     def _align(self) -> None:
@@ -272,10 +268,29 @@ class Keeper:
                 self._floors_db[ear] = floor_db
                 self._link.change("brake_gain_db", floor_db, ear)
 
+    def _look_again(self) -> None:
+        """The gain is being cut, and the canceller has found little to cancel. Perhaps a path has
+        opened, or the loop has moved unseen. Loud sound looks the same, so tries grow rarer."""
+        link = self._link
+        if self._in_use.rule == "off" or self.frozen or link.sample < self._retry_at:
+            return
+        for ear, response in enumerate(self.responses):
+            status = link.status(ear)
+            cut = status.howls > self._howls[ear] or status.guard_db + status.caution_db < -CUT_DB
+            self._howls[ear] = status.howls
+            if cut and (
+                not response.heard or self._learned_db(ear) > response.stable_gain_db + CUT_DB
+            ):
+                self._doubted = True
+                self._retry_s *= 2
+                self._retry_at = link.sample + self._samples(self._retry_s)
+
+    def _learned_db(self, ear: int) -> float:
+        return stable_gain_db(Response.of_filter(self._link.estimate(ear), self._rate_hz).taps)
+
     def _stable_db(self, ear: int) -> float:
         """With no canceller: by the probe or by what has been learned since, whichever is less."""
-        learned = Response.of_filter(self._link.estimate(ear), self._rate_hz)
-        return min(self.responses[ear].stable_gain_db, stable_gain_db(learned.taps))
+        return min(self.responses[ear].stable_gain_db, self._learned_db(ear))
 
     def _note_warmth(self) -> None:
         adapted = not self.frozen and self._link.sample > self._adapting_since + self._samples(
