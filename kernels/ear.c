@@ -113,6 +113,7 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
     case OTO_PLAY:
         ear->probe = command->pointer;
         ear->probe_left = (int)value;
+        ear->probe_wait = ear->sway.sections; /* it skips that part of the padding */
         break;
     case OTO_READ_STATUS:
         oto_ear_status(ear, command->pointer);
@@ -207,8 +208,13 @@ static inline void process(oto_ear *ear, const float *mic, float *receiver, floa
         ear->stage->process(ear->stage, forward + first, first, count);
     oto_ramp_apply(ear->gain.reduction, forward, forward, first, end);
     oto_sway_process(&ear->sway, forward, first, end);
-    for (int i = first; i < end && ear->probe_left > 0; i++, ear->probe_left--)
-        forward[i] += *ear->probe++;
+    for (int i = first; i < end && ear->probe_left > 0; i++)
+        if (ear->probe_wait > 0) {
+            ear->probe_wait--;
+        } else {
+            forward[i] += *ear->probe++;
+            ear->probe_left--;
+        }
     oto_limiter_process(&ear->limiter, forward, ear->played.now + ear->padding, first, count);
 
     copy_strided(receiver, stride, ear->played.now + first, 1, count);

@@ -30,7 +30,7 @@ typedef struct {
     int padding, round_trip; /* the padding is what the sway has left of it */
     bool frozen;
     const float *probe;
-    int probe_left;
+    int probe_left, probe_wait;
     float meter_weight, mic_power, cancelled_power, receiver_power;
 } oto_ear;
 
