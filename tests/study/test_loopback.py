@@ -177,6 +177,30 @@ def test_bad_input_is_named_and_leaves_nothing(cli, tmp_path, arguments, cause):
     assert outcome.failed and cause in outcome.err and not list(tmp_path.iterdir())
 
 
+def test_a_saved_path_is_the_one_that_was_learned(cli, tmp_path):
+    scene = [
+        "noise",
+        "--path",
+        "free",
+        "--seconds",
+        2,
+        "--over-db",
+        10,
+        "--no-hasqi",
+        "--no-picture",
+    ]
+    assert not cli("loopback", *scene, "--save-path", tmp_path / "a.wav", "--out", tmp_path).failed
+    saved = soundfile.read(tmp_path / "a.wav")[0]
+    assert np.correlate(saved, FREE, "full").max() == pytest.approx(FREE @ FREE, rel=0.1)
+
+
+def test_post_steps_run_on_what_was_written(tmp_path):
+    config = SLMS.updated({"post": ["denoise"]})
+    result = loopback.run(QUIET[:8000], FREE, config, out=tmp_path, picture=False)
+    parts = [soundfile.read(file)[0] for file in result.files if "denoise" in file.name]
+    assert len(parts) == 2 and sum(parts) == pytest.approx(result.cancelled, abs=1e-6)
+
+
 def test_an_input_is_never_overwritten(tmp_path):
     soundfile.write(tmp_path / "microphone.wav", QUIET, 16_000)
     with pytest.raises(OtoloopError, match="also an input"):
