@@ -2,7 +2,7 @@
 #include "sway.h"
 
 static const double DELAY_S = 0.00025, FADE_S = 0.2, SWING_HZ = 3;
-static const float DEEPEST = 0.45f; /* a swing of about ±1.5 radians at 1 kHz, ±3.4 at 4 kHz */
+static const float DEEPEST = 0.55f; /* a swing of about ±2 radians at 1 kHz, ±4 at 4 kHz */
 
 void oto_sway_init(oto_sway *sway, int rate_hz) {
     double hop_s = (double)OTO_HOP / rate_hz;

@@ -3,9 +3,9 @@
 /* A cold start expects this loop power in each millisecond of the path, for PRIOR_FLAT_MS and then
  * fading, with less in the low band. It is stated for the loop, so the rig's levels do not matter.
  */
-static const double PRIOR_POWER = 9.6, PRIOR_FLAT_MS = 2.25, PRIOR_DB_PER_MS = 12.3;
+static const double PRIOR_POWER = 5, PRIOR_FLAT_MS = 2.25, PRIOR_DB_PER_MS = 12.3;
 static const double PRIOR_LEAST = 0.01;
-static const double SHELF_HZ = 1500, SHELF = 0.2, DEEP_SHELF_HZ = 450, DEEP_SHELF = 0.02;
+static const double SHELF_HZ = 1500, SHELF = 0.2, DEEP_SHELF_HZ = 380, DEEP_SHELF = 0.02;
 
 /* Drift, in shares of the path's energy a second: at rest; while young, so that the shape of the
  * first estimate replaces the prior's; and along the way that the path has lately moved. */
@@ -17,7 +17,7 @@ static const float ECHO_DECAY_A_MS = 0.034f, ENVELOPE_DECAY_A_MS = 0.185f;
 static const float UNLIKE = 0.07f, UNLIKE_IN_COLOUR = 0.2f;
 /* Keeps the covariance positive in float32: a share of each drift, and loop power a second. */
 static const float ROUNDING = 1e-5f, ROUNDING_A_SECOND = 5e-8f;
-static const float SHRINK = 0.9f;
+static const float SHRINK = 0.7f;
 
 static double high_pass(double hz, double corner_hz) {
     return 1 - 1 / (1 + pow(hz / corner_hz, 6));

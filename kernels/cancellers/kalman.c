@@ -17,7 +17,7 @@ static const float LEAST_OF_SOUND = 1e-6f, LEAST_OF_REGRESSOR = 1e-3f;
 /* Tonal sound fakes a loop power of about FAKED times its tonality. Up to HARMLESS, such a loop is
  * left alone, and so is the sound. */
 static const float FAKED = 0.05f, HARMLESS = 0.04f, LOOP_MEMORY_S = 0.05f, TONAL_MEMORY_S = 0.5f;
-static const float SWAY_TONALITY = 0.3f, SWAY_RELEASE = 0.7f, SWAY_LOOP_POWER = 0.15f;
+static const float SWAY_TONALITY = 0.27f, SWAY_RELEASE = 0.7f, SWAY_LOOP_POWER = 0.15f;
 static const float SWAY_MEMORY_S = 0.7f;
 static const float CAUTION = 30, CAUTION_RELEASE_S = 0.02f;
 static const float SAVED_DOUBT = 1e-3f; /* of a cold start's, when starting from a saved path */
@@ -144,7 +144,11 @@ static void conclude(kalman *self, const oto_observation *seen) {
     const float faked = oto_min(FAKED * self->tonality, HARMLESS);
     const float suspect = oto_min(faked / (self->loop_power + 1e-20f), 1);
     self->trust = 1 - suspect * suspect * suspect * suspect;
-    oto_belief_shrink(&self->belief, self->trust, self->filter + self->tail.length);
+    float shrunk[OTO_MAX_STATES + OTO_SIEVE_TAPS];
+    oto_clear(shrunk, seen->states + OTO_SIEVE_TAPS);
+    oto_belief_shrink(&self->belief, self->trust, shrunk + OTO_SIEVE_TAPS / 2);
+    self->vector->correlate(self->filter + self->tail.length, seen->states, weighting->sieve,
+                            OTO_SIEVE_TAPS, shrunk);
 
     const float jump = self->change.jump * seen->path_energy * seen->gain * seen->gain;
     const float released = base->caution * (1 + self->hop_s / CAUTION_RELEASE_S);

@@ -4,9 +4,13 @@ static const float MEMORY_S = 0.094f;
 static const float CHANCE = 1.1f; /* leftover correlation up to this is not tonality */
 /* The noise in a band is taken as so many times its true power, plus one. Below LOW_HZ lie the
  * strong harmonics of voices; below LOWEST_HZ their pitch, and no feedback to speak of. */
-static const float TONAL = 3, LOW = 12, LOW_AND_TONAL = 200, LOWEST = 1e5f;
+static const float TONAL = 3, LOW = 4, LOW_AND_TONAL = 80, LOWEST = 3000;
 static const double LOW_HZ = 1200, LOWEST_HZ = 150;
-static const float RISKY = 0.3f; /* the loop power, known or feared, that halves the discount */
+static const float RISKY = 0.5f; /* the loop power, known or feared, that halves the discount */
+
+/* Tones fake a loop power of SIEVE_TONAL times their tonality squared, weighted as the data were
+ * and forgotten by LASTING at each design. Up to SIEVE_MOST of it is dropped from the low band. */
+static const float SIEVE_TONAL = 0.15f, SIEVE_MOST = 0.1f, LASTING = 0.001f;
 
 static float below(double hz, double corner_hz) {
     return (float)(1 / (1 + pow(hz / corner_hz, 8)));
@@ -15,7 +19,7 @@ static float below(double hz, double corner_hz) {
 void oto_weighting_init(oto_weighting *weighting, const oto_vector *vector, int rate_hz) {
     weighting->vector = vector;
     weighting->hop_s = (float)OTO_HOP / (float)rate_hz;
-    weighting->taps[OTO_WEIGHTING_TAPS - 1] = 1;
+    weighting->taps[OTO_WEIGHTING_TAPS - 1] = weighting->sieve[OTO_SIEVE_TAPS / 2] = 1;
     for (int band = 0; band < OTO_BANDS; band++) {
         const double place = (band + 0.5) / OTO_BANDS;
         weighting->low[band] = below(place * rate_hz / 2, LOW_HZ);
@@ -66,6 +70,15 @@ static void fit_filter(oto_weighting *weighting, const float *inflation) {
         weighting->taps[tap] *= scale;
 }
 
+static void fit_sieve(oto_weighting *weighting, const float *dropped) {
+    float *centre = weighting->sieve + OTO_SIEVE_TAPS / 2;
+    for (int lag = 0; lag < OTO_BAND_LAGS; lag++) {
+        const float sum = weighting->vector->dot(weighting->cosines[lag], dropped, OTO_BANDS);
+        centre[lag] = centre[-lag] = -sum * weighting->lag_window[lag] / (2 * OTO_BANDS);
+    }
+    *centre = 1 + 2 * *centre;
+}
+
 void oto_weighting_design(oto_weighting *weighting, const float *path_lags, const float *doubt_lags,
                           float gain) {
     float lags[OTO_BAND_LAGS], leftover[OTO_BANDS], loop[OTO_BANDS], doubt[OTO_BANDS];
@@ -75,7 +88,7 @@ void oto_weighting_design(oto_weighting *weighting, const float *path_lags, cons
     spectrum(weighting, path_lags, gain * gain, loop);
     spectrum(weighting, doubt_lags, gain * gain, doubt);
 
-    float inflation[OTO_BANDS], tonality = 0, loop_tonality = 0, loop_bands = 1;
+    float inflation[OTO_BANDS], dropped[OTO_BANDS], tonality = 0, loop_tonality = 0, loop_bands = 1;
     weighting->peak_loop_power = weighting->peak_doubt = 0;
     for (int band = 0; band < OTO_BANDS; band++) {
         const float tonal = oto_clamp(leftover[band] - CHANCE, 0, 1e3f), low = weighting->low[band];
@@ -84,6 +97,13 @@ void oto_weighting_design(oto_weighting *weighting, const float *path_lags, cons
         inflation[band] = 1 + LOWEST * weighting->lowest[band] +
                           (LOW * low + (TONAL + LOW_AND_TONAL * low) * tonal) /
                               (1 + known * known + feared * feared);
+        weighting->heard[band] += 1 / inflation[band] - LASTING * weighting->heard[band];
+        weighting->heard_tonal[band] +=
+            tonal / inflation[band] - LASTING * weighting->heard_tonal[band];
+        const float lasting = weighting->heard_tonal[band] / weighting->heard[band];
+        const float faked = oto_min(SIEVE_TONAL * lasting * lasting, SIEVE_MOST);
+        const float suspect = oto_min(faked / (loop[band] + 1e-20f), 1);
+        dropped[band] = oto_max(low * suspect * suspect, weighting->lowest[band]);
         tonality += tonal / OTO_BANDS;
         loop_tonality += tonal * known / (1 + known);
         loop_bands += known / (1 + known);
@@ -93,4 +113,5 @@ void oto_weighting_design(oto_weighting *weighting, const float *path_lags, cons
     weighting->tonality = tonality;
     weighting->loop_tonality = loop_tonality / loop_bands;
     fit_filter(weighting, inflation);
+    fit_sieve(weighting, dropped);
 }

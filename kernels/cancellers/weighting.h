@@ -11,6 +11,7 @@ enum {
     OTO_BANDS = 48,
     OTO_BAND_LAGS = 32, /* of the autocorrelations from which spectra are taken */
     OTO_WEIGHTING_TAPS = 31,
+    OTO_SIEVE_TAPS = 2 * OTO_BAND_LAGS - 1,
     OTO_TONAL_LAGS = 128,
     OTO_TONAL_MEMORY = 768
 };
@@ -23,9 +24,12 @@ typedef struct {
     float past[OTO_TONAL_MEMORY];            /* of the whitened error */
     float correlation[OTO_TONAL_LAGS + OTO_BAND_LAGS], chance;
 
-    float taps[OTO_BAND_LAGS]; /* the filter, last tap first */
-    float tonality;            /* mean over the bands; about 0.1 for noise */
-    float loop_tonality;       /* the same over the bands where there is feedback */
+    float heard[OTO_BANDS], heard_tonal[OTO_BANDS]; /* weights, and weighted tonality, of seconds */
+
+    float taps[OTO_BAND_LAGS];   /* the filter for the data, last tap first */
+    float sieve[OTO_SIEVE_TAPS]; /* a zero-phase one for the estimate, to drop what tones fake */
+    float tonality;              /* mean over the bands; about 0.1 for noise */
+    float loop_tonality;         /* the same over the bands where there is feedback */
     float peak_loop_power, peak_doubt;
 } oto_weighting;
 
