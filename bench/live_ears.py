@@ -32,6 +32,17 @@ def misalignment_db(data: Path, scene: Scene, ear: int) -> float:
     return power_to_db(error / (true**2).sum())
 
 
+def recovery_s(session: Session, earpiece: SoftwareEarpiece, shift: int, gain_db: float) -> float:
+    """From the xrun until it has realigned and the gain is within 3 dB; at most 5 s."""
+    before, began = session.status().realignments, time.monotonic()
+    earpiece.shift(shift, stall_ms=20)
+    while session.wait(0.01) and time.monotonic() < began + 5:
+        status = session.status()
+        if status.realignments > before and status.ears[0].gain_db > gain_db - 3:
+            break
+    return time.monotonic() - began
+
+
 def run(scene: Scene, preset: str) -> dict:
     with (
         scene.earpiece(BLOCK_FRAMES, listen_s=30) as earpiece,
@@ -43,13 +54,8 @@ def run(scene: Scene, preset: str) -> dict:
         session.wait(3)
         shifted = earpiece.frames
         for shift in SHIFTS:
-            earpiece.shift(shift, stall_ms=20)
-            began = last_low = time.monotonic()
-            while session.wait(0.01) and time.monotonic() < began + 2:
-                status = session.status()
-                if status.state == "aligning" or status.ears[0].gain_db < scene.gain_db - 10:
-                    last_low = time.monotonic()
-            recoveries_s.append(last_low - began)
+            recoveries_s.append(recovery_s(session, earpiece, shift, scene.gain_db))
+            session.wait(1.5)
     return {
         "Howl, telephone (ms)": scene.howl_ms(earpiece.heard[:shifted], started),
         "Howl, shifts (ms)": scene.howl_ms(earpiece.heard, shifted),

@@ -18,7 +18,7 @@ from otoloop.paths.response import stable_gain_db
 
 BARE_MARGIN_DB = 3  # under the stable gain, with no canceller
 WRONG_MARGIN_DB = 8  # with one that may be wrong, and so may double the feedback
-LOUDER_DB = 15  # for a second try
+LOUDER_DB = 20  # for a second try
 ALIKE = 0.85
 STILL_SAMPLES = 0.1
 TURNED_KNOB_DB = 8  # a telephone at the ear adds up to 5
@@ -166,10 +166,13 @@ class Keeper:
             return probing.probe_loop(self._link)
         background = np.concatenate([stretch.signals[1] for stretch in self._recent])
         spare_db = probing.spare_db(self._link, background, self.responses)
-        found = probing.probe_loop(self._link, quieter_db=spare_db)
-        if spare_db > 0 and self._match(found)[1] <= ALIKE:
-            return probing.probe_loop(self._link, quieter_db=max(spare_db - LOUDER_DB, 0))
-        return found
+        for quieter_db in (spare_db, spare_db - LOUDER_DB):
+            if quieter_db > 0:
+                found = probing.probe_loop(self._link, quieter_db=quieter_db)
+                same_ears = [r.heard for r in found] == [r.heard for r in self.responses]
+                if same_ears and self._match(found)[1] > ALIKE:
+                    return found
+        return probing.probe_loop(self._link)
 
     def _place(self, first: bool) -> None:
         link = self._link

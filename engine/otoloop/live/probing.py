@@ -9,7 +9,7 @@ from otoloop.sound import Samples
 
 SHORT_MS, LONG_MS, DRIFT_MS = 250, 1000, 1800
 LONG_LOUDER_DB = 6
-ABOVE_BACKGROUND_DB, MOST_SPARED_DB = 6, 40
+ABOVE_BACKGROUND_DB, MOST_SPARED_DB = 2, 40
 TAIL_S, LONG_TAIL_S = 0.04, 0.25
 GUARD_MS = 0.625  # a path's faint first taps come before its onset shows
 BUDGET_MS = 10
