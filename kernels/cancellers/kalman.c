@@ -21,7 +21,8 @@ static const float SWAY_TONALITY = 0.27f, SWAY_RELEASE = 0.7f, SWAY_LOOP_POWER =
 static const float SWAY_MEMORY_S = 0.7f;
 static const float CAUTION = 30, CAUTION_RELEASE_S = 0.02f;
 static const float SAVED_DOUBT = 1e-3f; /* of a cold start's, when starting from a saved path */
-static const float PEAK_OVER_MEAN = 3, BIAS = 0.02f; /* for the believed residual's power */
+/* The believed residual's power: the doubt's peak over its mean, and what tonality squared adds. */
+static const float PEAK_OVER_MEAN = 2.5f, BIAS = 0.3f, MOST_BIAS = 0.06f;
 
 typedef struct {
     oto_canceller base;
@@ -154,9 +155,9 @@ static void conclude(kalman *self, const oto_observation *seen) {
     const float released = base->caution * (1 + self->hop_s / CAUTION_RELEASE_S);
     base->caution = oto_clamp(1 / sqrtf(1 + CAUTION * jump), 0.01f, released);
     const float ignored = (1 - self->trust) * (1 - self->trust) * weighting->peak_loop_power;
-    base->residual = sqrtf(PEAK_OVER_MEAN * weighting->peak_doubt + BIAS * self->loop_tonality +
-                           ignored + jump) /
-                     seen->gain;
+    const float bias = oto_min(BIAS * self->loop_tonality * self->loop_tonality, MOST_BIAS);
+    base->residual =
+        sqrtf(PEAK_OVER_MEAN * weighting->peak_doubt + bias + ignored + jump) / seen->gain;
 }
 
 static void adapt(kalman *self, const oto_span *span) {

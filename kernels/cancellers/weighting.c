@@ -12,6 +12,9 @@ static const float RISKY = 0.5f; /* the loop power, known or feared, that halves
  * and forgotten by LASTING at each design. Up to SIEVE_MOST of it is dropped from the low band. */
 static const float SIEVE_TONAL = 0.15f, SIEVE_MOST = 0.1f, LASTING = 0.001f;
 
+/* The low band learns slowly, so most of its doubt is still the prior's, which is generous. */
+static const float LOW_DOUBT_UNFOUNDED = 0.9f;
+
 static float below(double hz, double corner_hz) {
     return (float)(1 / (1 + pow(hz / corner_hz, 8)));
 }
@@ -108,7 +111,8 @@ void oto_weighting_design(oto_weighting *weighting, const float *path_lags, cons
         loop_tonality += tonal * known / (1 + known);
         loop_bands += known / (1 + known);
         weighting->peak_loop_power = oto_max(loop[band], weighting->peak_loop_power);
-        weighting->peak_doubt = oto_max(doubt[band], weighting->peak_doubt);
+        weighting->peak_doubt =
+            oto_max(doubt[band] * (1 - LOW_DOUBT_UNFOUNDED * low), weighting->peak_doubt);
     }
     weighting->tonality = tonality;
     weighting->loop_tonality = loop_tonality / loop_bands;

@@ -1,22 +1,46 @@
 /* Correlations and matrix products. Each keeps about eight sums in flight, which is what it takes
  * to hide the latency of a multiply-add. */
 
+#ifdef __GNUC__
+#define UNROLLED _Pragma("GCC unroll 32")
+#else
+#define UNROLLED
+#endif
+
 enum {
     HOP_VECS = OTO_HOP / LANES,
     ABREAST = HOP_VECS == 1 ? 8 : 4 /* hop-wide sums that are worked on together */
 };
 
-ROUTINE void correlate_wide(float *out, const float *kernel, int length, const float *signal) {
-    enum { VECS = 4 * HOP_VECS };
-    vec sums[VECS];
-    for (int v = 0; v < VECS; v++)
-        sums[v] = vec_splat(0);
-    for (int k = 0; k < length; k++) {
-        vec tap = vec_splat(kernel[k]);
-        for (int v = 0; v < VECS; v++)
-            sums[v] = vec_fma(tap, vec_load(signal + k + v * LANES), sums[v]);
+enum { WIDE = 4 * OTO_HOP, WIDE_VECS = WIDE / LANES };
+
+/* Adds `groups` × LANES taps. Unaligned loads are the bottleneck, and taps that lie LANES apart
+ * need the same vectors of the signal, so each is loaded once for all of them. */
+ROUTINE void add_taps(vec sums[WIDE_VECS], const float *kernel, const float *signal, int groups) {
+    for (int k = 0; k < LANES; k++) {
+        UNROLLED
+        for (int v = 0; v < WIDE_VECS + groups - 1; v++) {
+            const vec x = vec_load(signal + k + v * LANES);
+            for (int g = 0; g < groups; g++)
+                if (v - g >= 0 && v - g < WIDE_VECS)
+                    sums[v - g] = vec_fma(vec_splat(kernel[k + g * LANES]), x, sums[v - g]);
+        }
     }
-    for (int v = 0; v < VECS; v++)
+}
+
+ROUTINE void correlate_wide(float *out, const float *kernel, int length, const float *signal) {
+    vec sums[WIDE_VECS];
+    for (int v = 0; v < WIDE_VECS; v++)
+        sums[v] = vec_splat(0);
+    int k = 0;
+    for (; k + 4 * LANES <= length; k += 4 * LANES)
+        add_taps(sums, kernel + k, signal + k, 4);
+    for (; k + 2 * LANES <= length; k += 2 * LANES)
+        add_taps(sums, kernel + k, signal + k, 2);
+    for (; k < length; k++)
+        for (int v = 0; v < WIDE_VECS; v++)
+            sums[v] = vec_fma(vec_splat(kernel[k]), vec_load(signal + k + v * LANES), sums[v]);
+    for (int v = 0; v < WIDE_VECS; v++)
         vec_store(out + v * LANES, sums[v]);
 }
 
@@ -26,6 +50,12 @@ ROUTINE void correlate_hop(float *out, const float *kernel, int length, const fl
         for (int v = 0; v < HOP_VECS; v++)
             sums[j][v] = vec_splat(0);
     int k = 0;
+    for (; k + 4 * LANES <= length; k += 4 * LANES) /* shares its loads as add_taps does */
+        for (int first = k; first < k + LANES; first++)
+            for (int j = 0; j < 4; j++)
+                for (int v = 0; v < HOP_VECS; v++)
+                    sums[j][v] = vec_fma(vec_splat(kernel[first + j * LANES]),
+                                         vec_load(signal + first + (j + v) * LANES), sums[j][v]);
     for (; k + 4 <= length; k += 4)
         for (int j = 0; j < 4; j++)
             for (int v = 0; v < HOP_VECS; v++)
@@ -42,7 +72,7 @@ ROUTINE void correlate_hop(float *out, const float *kernel, int length, const fl
 
 ROUTINE void correlate(float *out, int hops, const float *kernel, int length, const float *signal) {
     int i = 0;
-    for (; i + 4 * OTO_HOP <= hops; i += 4 * OTO_HOP)
+    for (; i + WIDE <= hops; i += WIDE)
         correlate_wide(out + i, kernel, length, signal + i);
     for (; i < hops; i += OTO_HOP)
         correlate_hop(out + i, kernel, length, signal + i);

@@ -52,7 +52,7 @@ class Canceller(Settings):
         0, ge=0, le=63, description="LMS rules: whiten by running LPC of this order; 0 for fixed."
     )
     band_limit: Prefilter = Field(
-        (1, -1.8, 0.81), description="LMS rules: taps of a filter inside the path; [1] for none."
+        (1, -1.2, 0.36), description="LMS rules: taps of a filter inside the path; [1] for none."
     )
     p: float = Field(1.5, gt=0, le=2, description="SLMS: the norm's order. 2 gives NLMS.")
     c: float = Field(1e-6, ge=1e-12, le=1, description="SLMS: added to each tap's magnitude.")
