@@ -12,9 +12,9 @@ static const double SHELF_HZ = 1500, SHELF = 0.2, DEEP_SHELF_HZ = 380, DEEP_SHEL
 static const float RESTING = 1.6e-5f, YOUNG = 2, YOUTH_S = 0.2f, TREND = 0.01f, TREND_S = 1.5f;
 static const float TREND_LEAST = 0.01f; /* a smaller move is mostly noise */
 /* A changed path is mostly the old one with echoes. The rest is noise under its envelope, coloured
- * mostly as the path is. */
+ * partly as the path is. */
 static const float ECHO_DECAY_A_MS = 0.034f, ENVELOPE_DECAY_A_MS = 0.185f;
-static const float UNLIKE = 0.07f, UNLIKE_IN_COLOUR = 0.2f;
+static const float UNLIKE = 0.2f, UNLIKE_IN_COLOUR = 0.5f;
 /* Keeps the covariance positive in float32: a share of each drift, and loop power a second. */
 static const float ROUNDING = 1e-5f, ROUNDING_A_SECOND = 5e-8f;
 static const float SHRINK = 0.7f;

@@ -5,12 +5,14 @@ typedef struct {
     float threshold; /* over chance */
     float tonal;     /* how tonality raises the threshold */
     float response;
+    bool levelled; /* hops count alike, so that one drowned in new feedback still does */
 } test_settings;
 
 /* A telephone that arrives, a hand that moves, and a slow creep. */
 static const test_settings ECHO[OTO_ECHO_TESTS] = {
-    {0.01f, 7, 0.3f, 20}, {0.05f, 5, 0.3f, 20}, {0.25f, 4, 0.3f, 10}};
-static const test_settings TAP[OTO_TAP_TESTS] = {{0.025f, 4.5f, 1, 10}, {0.375f, 3, 1, 10}};
+    {0.006f, 6.5f, 0.3f, 60, true}, {0.05f, 5, 0.3f, 20, false}, {0.25f, 4, 0.3f, 10, false}};
+static const test_settings TAP[OTO_TAP_TESTS] = {{0.025f, 4.5f, 1, 10, false},
+                                                 {0.375f, 3, 1, 10, false}};
 static const float MOST_LIKE_PATH = 0.1f, MOST_LOOP_POWER_A_TAP = 0.05f; /* in one hop */
 enum { EARLIEST_ECHO = 2 }; /* taps ahead of the path: the rest of a hop comes after it */
 
@@ -32,12 +34,13 @@ static float accumulate(const oto_change *change, oto_change_test *test,
                         const test_settings *settings, const float *products, int count,
                         float information, float *squares) {
     const float leak = change->hop_s / settings->memory_s, kept = 1 - leak;
+    const float weight = settings->levelled ? 1 / sqrtf(information + 1e-3f) : 1;
     for (int i = 0; i < count; i++) {
-        test->sums[i] = kept * test->sums[i] + products[i];
+        test->sums[i] = kept * test->sums[i] + weight * products[i];
         squares[i] = test->sums[i] * test->sums[i];
     }
-    test->chance = kept * kept * test->chance + information;
-    test->slope = kept * test->slope + information;
+    test->chance = kept * kept * test->chance + weight * weight * information;
+    test->slope = kept * test->slope + weight * information;
     return leak;
 }
 

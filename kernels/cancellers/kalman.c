@@ -17,12 +17,13 @@ static const float LEAST_OF_SOUND = 1e-6f, LEAST_OF_REGRESSOR = 1e-3f;
 /* Tonal sound fakes a loop power of about FAKED times its tonality. Up to HARMLESS, such a loop is
  * left alone, and so is the sound. */
 static const float FAKED = 0.05f, HARMLESS = 0.04f, LOOP_MEMORY_S = 0.05f, TONAL_MEMORY_S = 0.5f;
-static const float SWAY_TONALITY = 0.27f, SWAY_RELEASE = 0.7f, SWAY_LOOP_POWER = 0.15f;
-static const float SWAY_MEMORY_S = 0.7f;
-static const float CAUTION = 30, CAUTION_RELEASE_S = 0.02f;
+static const float SWAY_TONALITY = 0.175f, SWAY_RELEASE = 0.85f, SWAY_LOOP_POWER = 0.15f;
+static const float SWAY_MEMORY_S = 2;
+static const float MOST_TONALITY = 0.3f; /* so that one vowel or one brief howl cannot start it */
+static const float CAUTION = 100, CAUTION_RELEASE_S = 0.02f;
 static const float SAVED_DOUBT = 1e-3f; /* of a cold start's, when starting from a saved path */
 /* The believed residual's power: the doubt's peak over its mean, and what tonality squared adds. */
-static const float PEAK_OVER_MEAN = 2.5f, BIAS = 0.3f, MOST_BIAS = 0.06f;
+static const float PEAK_OVER_MEAN = 2.5f, BIAS = 0.45f;
 
 typedef struct {
     oto_canceller base;
@@ -137,7 +138,7 @@ static void conclude(kalman *self, const oto_observation *seen) {
     oto_canceller *base = &self->base;
     const float young_s = self->belief.age_s + 0.1f;
     smooth(&self->tonality, weighting->tonality, self->hop_s / TONAL_MEMORY_S);
-    smooth(&self->loop_tonality, weighting->loop_tonality,
+    smooth(&self->loop_tonality, oto_min(weighting->loop_tonality, MOST_TONALITY),
            self->hop_s / oto_min(SWAY_MEMORY_S, young_s));
     self->tonal = self->loop_tonality > SWAY_TONALITY * (self->tonal ? SWAY_RELEASE : 1);
     base->wants_sway = self->tonal && self->loop_power > SWAY_LOOP_POWER;
@@ -155,7 +156,7 @@ static void conclude(kalman *self, const oto_observation *seen) {
     const float released = base->caution * (1 + self->hop_s / CAUTION_RELEASE_S);
     base->caution = oto_clamp(1 / sqrtf(1 + CAUTION * jump), 0.01f, released);
     const float ignored = (1 - self->trust) * (1 - self->trust) * weighting->peak_loop_power;
-    const float bias = oto_min(BIAS * self->loop_tonality * self->loop_tonality, MOST_BIAS);
+    const float bias = BIAS * self->loop_tonality * self->loop_tonality;
     base->residual =
         sqrtf(PEAK_OVER_MEAN * weighting->peak_doubt + bias + ignored + jump) / seen->gain;
 }
