@@ -23,6 +23,7 @@ from otoloop.sound import resample, write_sound
 RATE_HZ = 16_000
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 AUDIOGRAM = "--left 250:25,500:30,1k:40,2k:50,4k:60,8k:65"
+TONE = "--device simulated --rig {out}.yaml --tone-seconds 1 --out-of-ear"
 STUDY = "configs: [slms, default]\nsounds: speech\npaths: free\nover_db: 10\nrepeats: {}\n"
 
 
@@ -69,7 +70,7 @@ ROWS = [
     command("live", "live --device simulated --seconds {n} --record take{n}", LIVE),
     command("replay", "replay take{n}", LIVE, needs=("live",)),
     command("measure", "measure --device simulated --out {out}.wav"),
-    command("calibrate", "calibrate --device simulated --rig {out}.yaml --tone 1 --out-of-ear"),
+    command("calibrate", "calibrate " + TONE),
     command("earpiece", "earpiece --seconds 1"),
     command("learn nmf", "learn nmf a{n}.wav --out nmf{n}.npz", CLIP),
     command("learn dictionary", "learn dictionary a{n}.wav --out atoms{n}.npz", CLIP),
