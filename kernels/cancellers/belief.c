@@ -3,7 +3,7 @@
 /* A cold start expects this loop power in each millisecond of the path, for PRIOR_FLAT_MS and then
  * fading, with less in the low band. It is stated for the loop, so the rig's levels do not matter.
  */
-static const double PRIOR_POWER = 5, PRIOR_FLAT_MS = 2.25, PRIOR_DB_PER_MS = 12.3;
+static const double PRIOR_POWER = 4, PRIOR_FLAT_MS = 2.25, PRIOR_DB_PER_MS = 12.3;
 static const double PRIOR_LEAST = 0.01;
 static const double SHELF_HZ = 1500, SHELF = 0.2, DEEP_SHELF_HZ = 380, DEEP_SHELF = 0.02;
 

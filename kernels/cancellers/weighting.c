@@ -4,7 +4,7 @@ static const float MEMORY_S = 0.094f;
 static const float CHANCE = 1.1f; /* leftover correlation up to this is not tonality */
 /* The noise in a band is taken as so many times its true power, plus one. Below LOW_HZ lie the
  * strong harmonics of voices; below LOWEST_HZ their pitch, and no feedback to speak of. */
-static const float TONAL = 3, LOW = 4, LOW_AND_TONAL = 80, LOWEST = 3000;
+static const float TONAL = 3, LOW = 8, LOW_AND_TONAL = 80, LOWEST = 3000;
 static const double LOW_HZ = 1200, LOWEST_HZ = 150;
 static const float RISKY = 0.5f; /* the loop power, known or feared, that halves the discount */
 
