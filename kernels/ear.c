@@ -163,7 +163,8 @@ static void end_hop(oto_ear *ear) {
     meter(ear, &ear->mic_power, ear->mic.now);
     meter(ear, &ear->cancelled_power, ear->cancelled.now);
     meter(ear, &ear->receiver_power, limited);
-    oto_exposure_update(&ear->exposure, ear->receiver_power);
+    oto_exposure_update(&ear->exposure, ear->receiver_power,
+                        oto_hop_dot(limited, limited) / OTO_HOP);
     if (ear->settings.guard)
         oto_guard_update(&ear->guard, ear->cancelled.now, limited, &ear->limiter,
                          ear->canceller && !ear->frozen);

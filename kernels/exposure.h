@@ -4,11 +4,11 @@
 
 typedef struct {
     double limit_power, mean_power, mean_weight;
-    float fall, rise;
+    float fall, plunge, rise;
     float share; /* of the gain */
 } oto_exposure;
 
 /* `limit` is an RMS; 0 turns the stage off. */
 void oto_exposure_init(oto_exposure *exposure, int rate_hz, float limit);
-/* Once a hop, with the output's power over about the last 100 ms. */
-void oto_exposure_update(oto_exposure *exposure, float power);
+/* Once a hop, with the output's power over about the last 100 ms, and over the last hop. */
+void oto_exposure_update(oto_exposure *exposure, float power, float hop_power);
