@@ -32,9 +32,12 @@ ROUTINE void proportion(float *restrict shares, const float *restrict weights,
             shares[i] = fabsf(weights[i]);
         if (rule == OTO_IPNLMS_L0) {
             for (int i = 0; i < count; i++)
-                shares[i] = oto_min(beta * 1.44269504f * shares[i], 100);
-            for (int i = 0; i < count; i++)
-                shares[i] = 1 - fast_exp2(-shares[i]);
+                shares[i] = oto_min(beta * shares[i], 60);
+            for (int i = 0; i < count;
+                 i++) { /* near 0, the subtraction would leave only rounding */
+                const float x = shares[i], large = 1 - fast_exp2(-1.44269504f * x);
+                shares[i] = x < 0.01f ? x * (1 - x / 2) : large;
+            }
         }
     }
     oto_clear(shares, padding);
