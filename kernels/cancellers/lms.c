@@ -15,6 +15,7 @@ enum {
 static const float DIVERGED = 1e8f; /* energy of the weights */
 static const double FALLBACK_S = 0.5, LPC_WINDOW_S = 0.02;
 static const float LPC_FLOOR = 1e-4f;
+static const float HARMFUL = 4, HARMFUL_S = 0.25f; /* cancelled over microphone power; how long */
 
 typedef struct {
     oto_canceller base;
@@ -22,7 +23,7 @@ typedef struct {
     oto_lms_settings settings;
     int width; /* taps, in whole hops */
     float power;
-    int hops_to_fit, fallback_hops;
+    int hops_to_fit, fallback_hops, harmful_hops;
     int whitener_length;
     float whitener[MAX_WHITENER], chain[MAX_CHAIN]; /* the chain is band limit, then whitener */
     float feedback[OTO_HOP];
@@ -122,7 +123,22 @@ static float dot(const float *a, const float *b, int count) {
     return sum;
 }
 
+/* The prefilters hide the lowest frequencies, so a filter that rings there through the forward
+ * path, as it may after DC, would never be corrected. It starts again instead. */
+static void drop_harmful_weights(lms *self, const oto_span *span) {
+    const float *mic = span->mic - OTO_HOP, *cancelled = span->cancelled - OTO_HOP;
+    const bool harmful =
+        span->limiting && oto_hop_dot(cancelled, cancelled) > HARMFUL * oto_hop_dot(mic, mic);
+    self->harmful_hops = oto_max_int(self->harmful_hops + (harmful ? 1 : -1), 0);
+    if (self->harmful_hops * OTO_HOP > HARMFUL_S * self->settings.rate_hz) {
+        oto_clear(weights(self), self->width);
+        self->harmful_hops = 0;
+    }
+}
+
 static void begin_hop(lms *self, const oto_span *span) {
+    if (span->adapting)
+        drop_harmful_weights(self, span);
     if (self->settings.lpc_order > 0)
         refit_whitener(self, span);
     whiten_reference(self, span);
