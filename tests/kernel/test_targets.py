@@ -1,0 +1,112 @@
+"""Every vector target gives the same sound, to within rounding."""
+
+import runpy
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kernel.scenes import FITTING, ROUND_TRIP, RULES, closed_loop, error_db, noise, speech
+from live.rigs import lacking
+from live.test_native import KERNELS, Transcriber, as_c, compiled
+from otoloop import Engine, OtoloopError, load_config
+from otoloop.cancellers import build as cancellers
+from otoloop.core.kernel import vector_targets
+from otoloop.fitting import build as fitting
+from otoloop.paths import modelled_path
+
+CASES = {rule: (rule, {}) for rule in RULES} | {
+    "exact": ("slms", {"canceller.exact": True, "canceller.p": 1.2, "canceller.taps": 33}),
+    "lpc": ("slms", {"canceller.lpc_order": 20, "canceller.taps": 1024}),
+    "default": ("default", {}),
+    "compressor": ("off", {"fitting.left": {"gain_db": [0, 0, 2, 4, 6, 8, 6, 4], "ratio": 2}}),
+    "fitted": ("default", FITTING),
+}
+AGREEMENT_DB = -60
+
+
+def config(case, vector="portable"):
+    return load_config(*CASES[case]).updated({"vector": vector})
+
+
+@cache
+def sound():
+    return 10 * speech(0.8) + noise(0.8, -50)
+
+
+@cache
+def receiver(case, vector="portable"):
+    return closed_loop(sound(), config(case, vector)).receiver
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("vector", [name for name in vector_targets() if name != "portable"])
+def test_each_target_of_this_processor_agrees(vector, case):
+    assert error_db(receiver(case, vector), receiver(case)) < AGREEMENT_DB
+
+
+def test_a_target_of_another_processor_is_refused():
+    with pytest.raises(OtoloopError, match="cannot run"):
+        Engine(config("default", "avx2" if "neon" in vector_targets() else "neon"))
+
+
+def case_as_c(index, case):
+    kernel = Transcriber()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cancellers, "lib", kernel)
+        patch.setattr(fitting, "lib", kernel)
+        engine = Engine(config(case), ROUND_TRIP)
+    parts = "".join(
+        f"settings->{'stages' if 'compressor' in call else 'cancellers'}[0] = {call};"
+        for call in kernel.calls
+    )
+    return (
+        f"if (index == {index}) {{ oto_engine_settings *settings = {as_c(engine.kernel_settings)};"
+        f"{parts} return oto_engine_create(settings); }}\n"
+    )
+
+
+def build_runner(folder, compiler, flags, leave_out):
+    (folder / "cases.h").write_text(
+        '#include "include/compressor.h"\n#include "vector/vector.h"\n'
+        f"enum {{ ROUND_TRIP = {ROUND_TRIP} }};\n"
+        f"static const float PATH[] = {{{', '.join(map(str, modelled_path().tolist()))}}};\n"
+        "static oto_engine *make_engine(const oto_vector *vector, int index) {\n"
+        + "".join(case_as_c(index, case) for index, case in enumerate(CASES))
+        + "return NULL; }\n"
+    )
+    sources = [c for c in KERNELS.rglob("*.c") if not {c.stem, c.parent.name} & leave_out]
+    flags = [*runpy.run_path(KERNELS / "build.py")["FLAGS"], f"-I{folder}", *flags]
+    runner = Path(__file__).with_name("runner.c")
+    return compiled(compiler, flags, [*sources, runner], folder / "runner")
+
+
+@pytest.fixture(scope="module")
+def sixteen_lanes(tmp_path_factory):
+    """The portable target in the shape of AVX-512, which few test machines have."""
+    flags, others = ["-DLANES=16", "-DVECTOR=&oto_portable"], {"avx2", "avx512", "neon", "targets"}
+    program = build_runner(tmp_path_factory.mktemp("lanes"), "cc", flags, {"drivers", *others})
+    return [program], b"portable"
+
+
+@pytest.fixture(scope="module")
+def aarch64(tmp_path_factory):
+    lacking(None if shutil.which("qemu-aarch64") else "qemu-aarch64 is not installed")
+    folder, flags = tmp_path_factory.mktemp("aarch64"), ["-static", "-DVECTOR=oto_vector_target(0)"]
+    program = build_runner(folder, "aarch64-linux-gnu-gcc", flags, {"drivers"})
+    return ["qemu-aarch64", program], b"neon"
+
+
+@pytest.mark.parametrize("build", ["sixteen_lanes", "aarch64"])
+def test_other_builds_agree(request, build):
+    command, name = request.getfixturevalue(build)
+    errors_db = {}
+    for index, case in enumerate(CASES):
+        line = [*command, str(index)]
+        run = subprocess.run(line, input=sound().tobytes(), capture_output=True, check=True)
+        assert run.stderr == name
+        errors_db[case] = error_db(np.frombuffer(run.stdout, "f4"), receiver(case))
+    assert np.max(list(errors_db.values())) < AGREEMENT_DB, errors_db
