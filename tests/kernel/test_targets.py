@@ -34,7 +34,7 @@ def config(case, vector="portable"):
 
 @cache
 def sound():
-    return 10 * speech(0.8) + noise(0.8, -50)
+    return 10 * speech(0.6) + noise(0.6, -50)
 
 
 @cache
