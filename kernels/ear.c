@@ -47,7 +47,7 @@ bool oto_ear_init(oto_ear *ear, const oto_engine_settings *settings, int index) 
     oto_gain_init(&ear->gain, settings->rate_hz, settings->gain);
     oto_sway_init(&ear->sway, settings->rate_hz);
     oto_limiter_init(&ear->limiter, settings->rate_hz, settings->lookahead, settings->ceiling);
-    oto_guard_init(&ear->guard, settings->rate_hz, settings->ceiling);
+    oto_guard_init(&ear->guard, settings->rate_hz);
     oto_exposure_init(&ear->exposure, settings->rate_hz, settings->sustained);
     oto_brake_init(&ear->brake, settings->rate_hz);
     if (!track_init(&ear->mic, OTO_HISTORY, OTO_HOP) ||
@@ -132,7 +132,7 @@ static void update_brake(oto_ear *ear) {
     const float gain = ear->gain.volume.to * ear->gain.capped * stage_gain(ear) * ear->guard.share *
                        ear->exposure.share;
     const bool ringing =
-        oto_limiter_active(&ear->limiter) || ear->guard.nudging || caution(ear) < 0.7f;
+        oto_limiter_active(&ear->limiter) || oto_guard_suspects(&ear->guard) || caution(ear) < 0.7f;
     oto_brake_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP, gain,
                      ringing, ear->round_trip);
 }
@@ -143,15 +143,15 @@ static void begin_hop(oto_ear *ear) {
     oto_gain_update(gain, stage_gain(ear),
                     ear->guard.share * ear->exposure.share * caution(ear) * ear->brake.share);
     oto_sway_update(&ear->sway, ear->canceller && ear->canceller->wants_sway && !ear->frozen);
-    ear->span = (oto_span){.reference = ear->played.now - reference_delay(ear),
-                           .mic = ear->mic.now,
-                           .cancelled = ear->cancelled.now,
-                           .loop = ear->sway.sections + ear->limiter.lookahead + ear->padding +
-                                   reference_delay(ear),
-                           .gain = gain->volume.to * stage_gain(ear),
-                           .howls = ear->guard.proven_howls,
-                           .adapting = !ear->frozen && ear->brake.mode == OTO_BRAKE_FREE,
-                           .limiting = oto_limiter_active(&ear->limiter)};
+    ear->span = (oto_span){
+        .reference = ear->played.now - reference_delay(ear),
+        .mic = ear->mic.now,
+        .cancelled = ear->cancelled.now,
+        .loop = ear->sway.sections + ear->limiter.lookahead + ear->padding + reference_delay(ear),
+        .gain = gain->volume.to * stage_gain(ear),
+        .howls = ear->guard.proven_howls,
+        .adapting = !ear->frozen && ear->brake.mode == OTO_BRAKE_FREE,
+        .limiting = oto_limiter_active(&ear->limiter) || (ear->stage && ear->stage->limiting)};
 }
 
 static void meter(const oto_ear *ear, float *power, const float *hop) {
@@ -166,8 +166,14 @@ static void end_hop(oto_ear *ear) {
     oto_exposure_update(&ear->exposure, ear->receiver_power,
                         oto_hop_dot(limited, limited) / OTO_HOP);
     if (ear->settings.guard)
-        oto_guard_update(&ear->guard, ear->cancelled.now, limited, &ear->limiter,
-                         ear->canceller && !ear->frozen);
+        oto_guard_update(&ear->guard,
+                         &(oto_guard_view){.input = ear->cancelled.now,
+                                           .output = limited,
+                                           .limiter = &ear->limiter,
+                                           .squeeze_db = ear->stage ? ear->stage->squeeze_db : 0,
+                                           .delay = ear->sway.sections + ear->limiter.lookahead +
+                                                    ear->padding + ear->round_trip,
+                                           .curable = ear->canceller && !ear->frozen});
     track_advance(&ear->mic);
     track_advance(&ear->cancelled);
     track_advance(&ear->played);

@@ -37,7 +37,7 @@ typedef struct {
     float gain;    /* the most that the forward path is set to give */
     int howls;     /* how many the guard has proven so far */
     bool adapting; /* false while frozen */
-    bool limiting; /* the output is at its ceiling */
+    bool limiting; /* the output is at its ceiling, or at the stage's limit */
 } oto_span;
 
 typedef struct oto_canceller oto_canceller;
@@ -84,7 +84,9 @@ struct oto_stage {
     void (*process)(oto_stage *stage, float *samples, int first, int count);
     /* Glide to the settings of another stage of the same kind, keeping no pointer to it. */
     void (*retune)(oto_stage *stage, const oto_stage *like);
-    float peak_gain; /* at any frequency and level */
+    float peak_gain;  /* at any frequency and level */
+    float squeeze_db; /* the most that loud sound now takes off the gain, at any frequency */
+    bool limiting;    /* its limit on the output acts */
 };
 
 /* Frees a canceller or a stage: each is a single allocation. */

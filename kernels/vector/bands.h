@@ -165,7 +165,8 @@ ROUTINE void update_bands(oto_compressor *compressor) {
         update_glides(compressor);
     float gain_db[OTO_BANDS], energies[OTO_BANDS + 2] = {0};
     oto_copy(energies + 1, compressor->input.energy, OTO_BANDS);
-    int moved = 0;
+    float squeeze_db[OTO_BANDS];
+    int moved = 0, limited = 0;
     for (int band = 0; band < OTO_BANDS; band++) {
         const float beside = spread * oto_max(energies[band], energies[band + 2]);
         float heard = 3.01029996f * fast_log2(oto_max(energies[band + 1], beside) + 1e-30f);
@@ -177,9 +178,17 @@ ROUTINE void update_bands(oto_compressor *compressor) {
         compressor->input.energy[band] = 0;
         float wanted = oto_compressor_gain_db(compressor, band) + compressor->glide_db[band];
         gain_db[band] = oto_min(wanted, compressor->limit_db[band] - crest) + compressor->trim_db;
+        limited |= (band < settings->bands) & (gain_db[band] < wanted);
+        /* Below the knee, what is missing is the expansion's doing. */
+        const bool compressed = compressor->level_db[band] > settings->expansion_knee_db[band];
+        squeeze_db[band] = (compressed ? settings->gain_db[band] : wanted) - gain_db[band];
         moved |= (band < settings->bands) &
                  (fabsf(gain_db[band] - compressor->gain_db[band]) > unheard_db);
     }
+    compressor->stage.limiting = limited;
+    compressor->stage.squeeze_db = 0;
+    for (int band = 0; band < settings->bands; band++)
+        compressor->stage.squeeze_db = oto_max(squeeze_db[band], compressor->stage.squeeze_db);
     compressor->fading = moved;
     if (!moved)
         return;
