@@ -108,6 +108,8 @@ def _from_text(file: Path) -> Contents:
     first = next((i for i, row in enumerate(rows) if used and _is_data(row, used)), None)
     if first is None:
         raise OtoloopError(f"{file} holds no column of plain numbers.")
+    if first and any(0 < abs(number(rows[first - 1].cells[i]) or 0) < 1 for i in used):
+        first -= 1  # no header holds a fraction: this is a spoilt row, to be reported
     values = np.array([[_value(row, i, file) for i in used] for row in rows[first:]])
     names = [rows[first - 1].cells[i] if first else "" for i in used]
     if values.shape[1] > len(values):
