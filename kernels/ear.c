@@ -132,7 +132,7 @@ static void update_brake(oto_ear *ear) {
     const float gain = ear->gain.volume.to * ear->gain.capped * stage_gain(ear) * ear->guard.share *
                        ear->exposure.share;
     const bool ringing =
-        oto_limiter_active(&ear->limiter) || oto_guard_suspects(&ear->guard) || caution(ear) < 0.7f;
+        oto_limiter_active(&ear->limiter) || ear->guard.testing || caution(ear) < 0.7f;
     oto_brake_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP, gain,
                      ringing, ear->round_trip);
 }

@@ -6,9 +6,9 @@
 #include "guard.h"
 
 static const float CEILING_S = 0.06f; /* at the ceiling for this long is too long */
-static const float STEADY_S = 0.06f, STEADY_DB = 1, LONGEST_WAIT_S = 0.25f;
+static const float STEADY_S = 0.06f, STEADY_DB = 1, LONGEST_WAIT_S = 0.5f;
 static const float QUIET_POWER = 1e-6f, LOUD_POWER = 0.01f; /* of the output */
-static const float FIRST_DIP_DB = 0.7f, DIP_DB_A_POINT = 0.15f, DIP_DB_A_POWER = 12;
+static const float FIRST_DIP_DB = 0.7f, DIP_DB_A_POINT = 0.25f, DIP_DB_A_POWER = 12;
 static const float ECHO_ERROR = 0.4f; /* as a share of the dip */
 /* Past this output a receiver may saturate, and pass on a share of a dip that falls with power. */
 static const float SATURATING_POWER = 0.002f;

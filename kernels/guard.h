@@ -41,8 +41,3 @@ typedef struct {
 
 void oto_guard_init(oto_guard *guard, int rate_hz);
 void oto_guard_update(oto_guard *guard, const oto_guard_view *view); /* once a hop */
-
-/* Whether the input has followed more dips than it does by chance. */
-static inline bool oto_guard_suspects(const oto_guard *guard) {
-    return guard->testing && guard->score > 8;
-}
