@@ -2,6 +2,7 @@
  * a hop by the prediction-error method. docs/canceller.md explains the parts; this file joins them.
  * Filters are stored last tap first, so filtering is correlation. */
 #include "belief.h"
+#include "steadiness.h"
 #include "tail.h"
 #include "whitener.h"
 
@@ -37,6 +38,7 @@ typedef struct {
     float direct[MIC_MEMORY]; /* the microphone less the room's echoes */
     oto_whitener whitener;
     oto_weighting weighting;
+    oto_steadiness steadiness;
     oto_change change;
     oto_belief belief;
     oto_tail tail;
@@ -71,6 +73,7 @@ static void start(kalman *self, const oto_vector *vector, oto_kalman_settings se
         self->filter[tail + states - 1 - tap] = path[tap];
     oto_whitener_init(&self->whitener, vector, rate_hz);
     oto_weighting_init(&self->weighting, vector, rate_hz);
+    oto_steadiness_init(&self->steadiness, vector, rate_hz);
     oto_change_init(&self->change, vector, rate_hz);
     oto_belief_init(&self->belief, vector, rate_hz, states, settings.lead, self->covariance);
     oto_copy(self->belief.mean, self->filter + tail, states);
@@ -137,8 +140,10 @@ static void conclude(kalman *self, const oto_observation *seen) {
     const oto_weighting *weighting = &self->weighting;
     oto_canceller *base = &self->base;
     const float young_s = self->belief.age_s + 0.1f;
-    smooth(&self->tonality, weighting->tonality, self->hop_s / TONAL_MEMORY_S);
-    smooth(&self->loop_tonality, oto_min(weighting->loop_tonality, MOST_TONALITY),
+    smooth(&self->tonality, oto_max(weighting->tonality, seen->steady),
+           self->hop_s / oto_min(TONAL_MEMORY_S, young_s));
+    smooth(&self->loop_tonality,
+           oto_min(oto_max(weighting->loop_tonality, seen->steady), MOST_TONALITY),
            self->hop_s / oto_min(SWAY_MEMORY_S, young_s));
     self->tonal = self->loop_tonality > SWAY_TONALITY * (self->tonal ? SWAY_RELEASE : 1);
     base->wants_sway = self->tonal && self->loop_power > SWAY_LOOP_POWER;
@@ -170,6 +175,7 @@ static void adapt(kalman *self, const oto_span *span) {
     seen.path_energy = vector->dot(belief->mean, belief->mean, belief->states);
     seen.gain = span->gain;
     seen.tonality = self->weighting.tonality;
+    seen.steady = oto_steadiness_update(&self->steadiness, span->cancelled);
     if (self->prior_share > 0) {
         self->loop_power = seen.path_energy * span->gain * span->gain;
         self->howls = span->howls;
@@ -185,7 +191,7 @@ static void adapt(kalman *self, const oto_span *span) {
     oto_change_listen(&self->change, &seen);
     oto_belief_drift(belief, &self->change, span->gain, self->cycle == CYCLE / 2);
     if (self->tail.length)
-        oto_tail_adapt(&self->tail, &seen, self->weighting.peak_doubt, self->filter);
+        oto_tail_adapt(&self->tail, &seen, self->weighting.peak_doubt, self->trust, self->filter);
     if (!vector->observe(belief->mean, self->covariance, seen.states, seen.regressor,
                          seen.errors) ||
         !isfinite(self->loop_power + self->tail.variance)) {

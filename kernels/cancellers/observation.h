@@ -10,5 +10,5 @@ typedef struct {
     float regressor[OTO_MAX_STATES + OTO_HOP]; /* regressor[i ...] lines up with it for sample i */
     float feedback[OTO_HOP];                   /* as the estimate predicts it */
     float errors[OTO_HOP];
-    float gain, tonality;
+    float gain, tonality, steady;
 } oto_observation;

@@ -1,10 +1,10 @@
 #include "tail.h"
 
 static const float MEMORY_S = 10;
-static const float PRIOR_LOOP_POWER = 2e-5f;  /* of each tap */
-static const float TONAL = 30, DOUBTFUL = 10; /* how much tonality and doubt slow it down */
-static const float CLEAR = 2;                 /* power over its noise at which a part counts */
-static const float PEAKINESS = 4;             /* of a path's power spectrum, over its mean */
+static const float PRIOR_LOOP_POWER = 2e-5f;                 /* of each tap */
+static const float TONAL = 30, STEADY = 1e4f, DOUBTFUL = 10; /* how much each slows it down */
+static const float CLEAR = 2;     /* power over its noise at which a part counts */
+static const float PEAKINESS = 4; /* of a path's power spectrum, over its mean */
 
 void oto_tail_init(oto_tail *tail, const oto_vector *vector, int rate_hz, const float *filter,
                    int length) {
@@ -29,12 +29,14 @@ static const float *extend_regressor(oto_tail *tail, const oto_observation *seen
     return newest;
 }
 
-void oto_tail_adapt(oto_tail *tail, const oto_observation *seen, float doubt, float *filter) {
+void oto_tail_adapt(oto_tail *tail, const oto_observation *seen, float doubt, float trust,
+                    float *filter) {
     const oto_vector *vector = tail->vector;
     const int length = tail->length;
     const float scale = 1 / (PEAKINESS * seen->path_energy + 1e-30f);
     const float *newest = extend_regressor(tail, seen, scale);
-    const float weight = 1 / (1 + TONAL * seen->tonality + DOUBTFUL * doubt);
+    const float weight = trust / (1 + TONAL * seen->tonality +
+                                  STEADY * seen->steady * seen->steady + DOUBTFUL * doubt);
     const float gained = weight * scale * oto_hop_dot(seen->feedback, seen->feedback);
     tail->information = tail->information * (1 - tail->hop_s / MEMORY_S) + gained;
     const float step = 1 / (tail->information + seen->gain * seen->gain / PRIOR_LOOP_POWER);
@@ -59,6 +61,6 @@ void oto_tail_adapt(oto_tail *tail, const oto_observation *seen, float doubt, fl
         const float power = (powers[part] + mean_power) / 2 + 1e-30f;
         const float share = tail->shares[part] = oto_max(1 - CLEAR * tail->variance / power, 0);
         for (int i = at; i < at + OTO_TAIL_PART; i++)
-            filter[i] = share * tail->taps[i];
+            filter[i] = trust * share * tail->taps[i];
     }
 }

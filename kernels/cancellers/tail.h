@@ -19,5 +19,7 @@ typedef struct {
 /* Starts from the taps that `filter` holds. */
 void oto_tail_init(oto_tail *tail, const oto_vector *vector, int rate_hz, const float *filter,
                    int length);
-/* `doubt` is the loop power that the Kalman taps may still be missing. */
-void oto_tail_adapt(oto_tail *tail, const oto_observation *seen, float doubt, float *filter);
+/* `doubt` is the loop power that the Kalman taps may still be missing. The tail learns, and
+ * is subtracted, as far as there is `trust` in those. */
+void oto_tail_adapt(oto_tail *tail, const oto_observation *seen, float doubt, float trust,
+                    float *filter);
