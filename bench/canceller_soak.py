@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from canceller_data import OUTPUT_DBFS, ears, playlist
 
+from canceller_data import OUTPUT_DBFS, ears, playlist
 from otoloop import loopback
 from otoloop.paths import stable_gain_db
 from otoloop.units import from_db

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from canceller_data import OUTPUT_DBFS, ears, playlist
 
+from canceller_data import OUTPUT_DBFS, ears, playlist
 from otoloop import load_config, loopback
 from otoloop.paths import stable_gain_db
 from otoloop.units import from_db, to_db

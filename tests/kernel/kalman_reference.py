@@ -26,9 +26,11 @@ SHELF_HZ, SHELF, DEEP_SHELF_HZ, DEEP_SHELF = 1500, 0.2, 380, 0.02
 RESTING, YOUNG, YOUTH_S, TREND, TREND_S, TREND_LEAST = 1.6e-5, 2, 0.2, 0.01, 1.5, 0.01
 ECHO_DECAY_A_MS, ENVELOPE_DECAY_A_MS, UNLIKE, UNLIKE_IN_COLOUR = 0.034, 0.185, 0.2, 0.5
 ROUNDING, ROUNDING_A_SECOND, SHRINK, ENVELOPE_TAPS, SHRINK_TAPS = 1e-5, 5e-8, 0.7, 7, 11
+# steadiness.c
+STEADY_LAG_S, STEADY_MEMORY_S = 0.04, 0.1
 # tail.c
 TAIL_PART, TAIL_MEMORY_S, TAIL_PRIOR = 64, 10, 2e-5
-TAIL_TONAL, TAIL_DOUBTFUL, TAIL_CLEAR, PEAKINESS = 30, 10, 2, 4
+TAIL_TONAL, TAIL_STEADY, TAIL_DOUBTFUL, TAIL_CLEAR, PEAKINESS = 30, 1e4, 10, 2, 4
 
 
 def hop_matrix(signal, taps):
@@ -127,6 +129,22 @@ class Weighting:
         dropped = np.maximum(self.low * suspect**2, self.lowest)
         half = self.lag_window * (self.cosines @ (1 - dropped)) / BANDS
         self.sieve = np.concatenate([half[:0:-1], half])
+
+
+class Steadiness:
+    """The squared correlation of the sound's slope with itself, long before."""
+
+    def __init__(self, rate_hz):
+        self.lag, self.kept = round(STEADY_LAG_S * rate_hz), 1 - HOP / rate_hz / STEADY_MEMORY_S
+        self.correlation = self.powers = 0
+
+    def update(self, cancelled):
+        slope = np.diff(cancelled[-(self.lag + HOP + 1) :])
+        now, then = slope[-HOP:], slope[:HOP]
+        products = np.correlate(slope[: 2 * HOP - 1], now, "valid")
+        self.correlation = self.kept * self.correlation + products
+        self.powers = self.kept * self.powers + np.array([now @ now, then @ then])
+        return min(2 * np.mean(self.correlation**2) / (self.powers.prod() + 1e-60), 1)
 
 
 class ChangeTest:
@@ -237,12 +255,13 @@ class Tail:
         self.taps, self.shares = np.zeros(length), np.ones(length)
         self.information = self.variance = 0
 
-    def adapt(self, path, feedback, errors, weighting):
+    def adapt(self, path, feedback, errors, weighting, steady, trust):
         scale = 1 / (PEAKINESS * path @ path + 1e-30)
         self.feedback = pushed(self.feedback, feedback)
         newest = scale * np.correlate(self.feedback[:-1], path, "valid")
         self.regressor = pushed(self.regressor, newest)
-        weight = 1 / (1 + TAIL_TONAL * weighting.tonality + TAIL_DOUBTFUL * weighting.peak_doubt)
+        slowing = TAIL_TONAL * weighting.tonality + TAIL_STEADY * steady**2
+        weight = trust / (1 + slowing + TAIL_DOUBTFUL * weighting.peak_doubt)
         gained = weight * scale * feedback @ feedback
         self.information = self.kept * self.information + gained
         step = 1 / (self.information + 1 / self.prior)
@@ -254,6 +273,7 @@ class Tail:
         powers = np.mean(self.taps.reshape(-1, TAIL_PART) ** 2, axis=1)
         shares = 1 - TAIL_CLEAR * self.variance / ((powers + powers.mean()) / 2 + 1e-30)
         self.shares = np.repeat(np.maximum(shares, 0), TAIL_PART)
+        return trust * self.shares * self.taps
 
 
 def cancel(mic, played, *, rate_hz, states, lead, tail_taps, loop, gain):
@@ -264,11 +284,12 @@ def cancel(mic, played, *, rate_hz, states, lead, tail_taps, loop, gain):
     direct, cancelled = np.zeros(len(mic)), np.zeros(len(mic))
     whitener, weighting = Whitener(rate_hz, loop), Weighting(rate_hz, loop + states)
     belief, tail = Belief(rate_hz, states, lead, gain), Tail(rate_hz, states, tail_taps, gain)
-    path, noise_power, loop_power, tonality = np.zeros(states), 0, 0, 0
+    steadiness, path, room = Steadiness(rate_hz), np.zeros(states), np.zeros(tail_taps)
+    noise_power = loop_power = tonality = trust = 0
 
     for hop, end in enumerate(range(silence + HOP, len(mic) + 1, HOP)):
         now = slice(end - HOP, end)
-        direct[now] = mic[now] - latest(played[: end - states], tail.shares * tail.taps, HOP)
+        direct[now] = mic[now] - latest(played[: end - states], room, HOP)
         cancelled[now] = direct[now] - latest(played[:end], path, HOP)
 
         white = whitener.fit(cancelled[:end], slow_too=hop % CYCLE == 0)
@@ -289,12 +310,14 @@ def cancel(mic, played, *, rate_hz, states, lead, tail_taps, loop, gain):
         errors = latest(direct[:end], weighted, HOP) - x @ belief.mean
         if belief.listen(regressor, errors, weighting.tonality) or hop % CYCLE == CYCLE // 2:
             belief.drift()
-        tail.adapt(belief.mean, x @ belief.mean, errors, weighting)
+        steady = steadiness.update(cancelled[:end])
+        room = tail.adapt(belief.mean, x @ belief.mean, errors, weighting, steady, trust)
         belief.observe(x, errors)
         if hop % (CYCLE // 2) == 2:
             weighting.design(belief.mean, belief.covariance, gain)
 
-        tonality += hop_s / TONAL_MEMORY_S * (weighting.tonality - tonality)
-        suspect = min(min(FAKED * tonality, HARMLESS) / (loop_power + 1e-20), 1)
-        path = (1 - suspect**4) * np.convolve(belief.shrunk(), weighting.sieve, "same")
-    return cancelled[silence:], np.concatenate([path, tail.shares * tail.taps])
+        memory_s = min(TONAL_MEMORY_S, belief.age_s + 0.1)
+        tonality += hop_s / memory_s * (max(weighting.tonality, steady) - tonality)
+        trust = 1 - min(min(FAKED * tonality, HARMLESS) / (loop_power + 1e-20), 1) ** 4
+        path = trust * np.convolve(belief.shrunk(), weighting.sieve, "same")
+    return cancelled[silence:], np.concatenate([path, room])

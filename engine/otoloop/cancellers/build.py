@@ -1,8 +1,11 @@
 """Builds the kernel's canceller for a configuration."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from otoloop.cancellers.settings import Canceller
 from otoloop.config import Config
 from otoloop.core.kernel import Pointer, ffi, lib, owned, vector_target
 
@@ -19,17 +22,32 @@ def build_canceller(config: Config, ear: int, round_trip: int) -> Pointer:
         lead = min(config.samples(LEAD_MS), round_trip)
         start = np.pad(start, (lead, 0)) if len(start) else start
         create, struct = lib.oto_kalman_create, "oto_kalman_settings *"
-        fields = {"lead": lead, "taps": settings.taps, "tail": config.samples(settings.tail_ms)}
+        fields: dict[str, Any] = {
+            "lead": lead,
+            "taps": settings.taps,
+            "tail": config.samples(settings.tail_ms),
+        }
     else:
         create, struct = lib.oto_lms_create, "oto_lms_settings *"
         fields = settings.model_dump(exclude={"rule", "frozen", "start_path"}) | {
             "rule": getattr(lib, f"OTO_{settings.rule.upper().replace('-', '_')}"),
-            "whitener_length": len(settings.whitener),
-            "band_limit_length": len(settings.band_limit),
         }
+        for key in ("whitener", "band_limit"):
+            fields[key] = prefilter = _prefilter(config, key)
+            fields[f"{key}_length"] = len(prefilter)
     kernel_settings = ffi.new(struct, fields | {"rate_hz": config.rate_hz})
     taps = ffi.from_buffer("float[]", start)
     return owned(create(vector_target(config.vector), kernel_settings, taps, len(start)))
+
+
+def _prefilter(config: Config, key: str) -> list[float]:
+    """The default filters are for 16 kHz. At a multiple of that, spread taps keep their corners."""
+    taps = getattr(config.canceller, key)
+    is_default = taps == Canceller.model_fields[key].default
+    spacing = max(1, round(config.rate_hz / 16_000)) if is_default else 1
+    spread = [0.0] * ((len(taps) - 1) * spacing + 1)
+    spread[::spacing] = taps
+    return spread
 
 
 def _start_path(config: Config, ear: int) -> NDArray[np.float32]:

@@ -49,11 +49,17 @@ class Bands(Settings):
         FREQUENCIES_HZ, description="Centres of the 6 to 12 bands, rising, in Hz."
     )
     gain_db: Gains = Field((0,), description="Gain between the expansion knee and the knee, in dB.")
-    knee_db_spl: Levels = Field((45,), description="Band level at which compression starts.")
+    knee_db_spl: Levels = Field(
+        (45,), description="Band level at which compression starts, in dB SPL."
+    )
     ratio: Ratios = Field((1,), description="Input dB for each output dB above the knee.")
-    loud_knee_db_spl: Levels = Field((140,), description="Band level at which loud_ratio starts.")
+    loud_knee_db_spl: Levels = Field(
+        (140,), description="Band level at which loud_ratio starts, in dB SPL."
+    )
     loud_ratio: Ratios = Field((1,), description="Input dB for each output dB above the loud knee.")
-    expansion_knee_db_spl: Levels = Field((20,), description="Band level below which gain falls.")
+    expansion_knee_db_spl: Levels = Field(
+        (20,), description="Band level below which gain falls, in dB SPL."
+    )
     expansion_ratio: Ratios = Field(
         (1,), description="Output dB for each input dB below the expansion knee; 1 for none."
     )
