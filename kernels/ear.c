@@ -145,6 +145,7 @@ static void begin_hop(oto_ear *ear) {
     oto_sway_update(&ear->sway, ear->canceller && ear->canceller->wants_sway && !ear->frozen);
     ear->span = (oto_span){
         .reference = ear->played.now - reference_delay(ear),
+        .hop = ear->span.hop + 1,
         .mic = ear->mic.now,
         .cancelled = ear->cancelled.now,
         .loop = ear->sway.sections + ear->limiter.lookahead + ear->padding + reference_delay(ear),

@@ -48,12 +48,11 @@ static float threshold(const oto_change_test *test, const test_settings *setting
     return test->chance * settings->threshold * (1 + settings->tonal * tonality);
 }
 
-static void listen_for_echoes(oto_change *change, const oto_observation *seen,
-                              const float *gradient) {
+static void listen_for_echoes(oto_change *change, const oto_observation *seen) {
     float padded[OTO_MAX_STATES + OTO_HOP], products[OTO_HOP], squares[OTO_HOP], found = 0;
     oto_clear(padded, seen->states + OTO_HOP);
     oto_copy(padded + EARLIEST_ECHO, seen->path, seen->states);
-    change->vector->correlate(products, OTO_HOP, gradient, seen->states, padded);
+    change->vector->correlate(products, OTO_HOP, seen->gradient, seen->states, padded);
     const float information = oto_hop_dot(seen->feedback, seen->feedback);
     for (int t = 0; t < OTO_ECHO_TESTS; t++) {
         oto_change_test *test = &change->echo_tests[t];
@@ -69,18 +68,17 @@ static void listen_for_echoes(oto_change *change, const oto_observation *seen,
     change->urgent |= change->like_path > 1e-4f;
 }
 
-static void listen_by_tap(oto_change *change, const oto_observation *seen, const float *gradient) {
-    const int states = seen->states, span = states + OTO_HOP;
-    const float information =
-        change->vector->dot(seen->regressor, seen->regressor, span) * OTO_HOP / (float)span;
+static void listen_by_tap(oto_change *change, const oto_observation *seen) {
+    const int states = seen->states;
+    const float information = OTO_HOP * seen->regressor_power;
     const float loop_power = 1 / (seen->gain * seen->gain);
     float squares[OTO_MAX_STATES + 2 * OTO_HOP], local[OTO_MAX_STATES];
     oto_clear(squares, states + 2 * OTO_HOP);
     int urgent = 0;
     for (int t = 0; t < OTO_TAP_TESTS; t++) {
         oto_change_test *test = &change->tap_tests[t];
-        float leak =
-            accumulate(change, test, &TAP[t], gradient, states, information, squares + OTO_HOP);
+        float leak = accumulate(change, test, &TAP[t], seen->gradient, states, information,
+                                squares + OTO_HOP);
         change->vector->correlate(local, states, change->tap_window, 2 * OTO_HOP, squares);
         const float least = threshold(test, &TAP[t], seen->tonality);
         const float scale = TAP[t].response * leak / (test->slope * test->slope + 1e-20f);
@@ -94,8 +92,6 @@ static void listen_by_tap(oto_change *change, const oto_observation *seen, const
 }
 
 void oto_change_listen(oto_change *change, const oto_observation *seen) {
-    float gradient[OTO_MAX_STATES];
-    change->vector->correlate(gradient, seen->states, seen->errors, OTO_HOP, seen->regressor);
-    listen_for_echoes(change, seen, gradient);
-    listen_by_tap(change, seen, gradient);
+    listen_for_echoes(change, seen);
+    listen_by_tap(change, seen);
 }

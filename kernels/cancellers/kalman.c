@@ -32,11 +32,15 @@ typedef struct {
     oto_kalman_settings settings;
     float hop_s, prior_share;
     int cycle, howls;
+    unsigned next_hop;
+    bool skipped;       /* the covariance's step, in the last hop */
+    float load_a_power; /* of the regressor, at its last step */
     float noise_power, loop_power, tonality, loop_tonality, trust;
     bool tonal;
     float feedback[OTO_HOP], echoes[OTO_HOP];
     float direct[MIC_MEMORY]; /* the microphone less the room's echoes */
     oto_whitener whitener;
+    oto_half_white half_white_reference, half_white_direct;
     oto_weighting weighting;
     oto_steadiness steadiness;
     oto_change change;
@@ -94,8 +98,10 @@ static void prepare(kalman *self, const oto_span *span, oto_observation *seen) {
     const float gain_power = span->gain * span->gain;
     float regressor[OTO_MAX_WHITENED], mic[EARLIER + OTO_HOP], feedback[OTO_HOP], errors[OTO_HOP];
     oto_whitener_fit(&self->whitener, span->cancelled + OTO_HOP, span->loop, self->cycle == 0);
-    oto_whiten(&self->whitener, span->reference + OTO_HOP, EARLIER + width, regressor);
-    oto_whiten(&self->whitener, self->direct + MIC_MEMORY, EARLIER + OTO_HOP, mic);
+    oto_whiten(&self->whitener, &self->half_white_reference, span->reference + OTO_HOP,
+               EARLIER + width, regressor);
+    oto_whiten(&self->whitener, &self->half_white_direct, self->direct + MIC_MEMORY,
+               EARLIER + OTO_HOP, mic);
     const float *oldest = regressor + 1 + EARLIER; /* that meets the path in this hop */
     vector->correlate(feedback, OTO_HOP, seen->path, states, oldest);
     for (int i = 0; i < OTO_HOP; i++)
@@ -127,6 +133,25 @@ static void prepare(kalman *self, const oto_span *span, oto_observation *seen) {
     vector->correlate(seen->feedback, OTO_HOP, seen->path, states, seen->regressor);
     for (int i = 0; i < OTO_HOP; i++)
         seen->errors[i] -= seen->feedback[i];
+    vector->correlate(seen->gradient, states, seen->errors, OTO_HOP, seen->regressor);
+    seen->regressor_power = vector->dot(seen->regressor, seen->regressor, width) / (float)width;
+}
+
+/* Once the filter has settled, one hop changes the covariance very little. Then every other hop
+ * leaves it alone, which halves the work and makes time for the occasional jobs. */
+static bool learn(kalman *self, const oto_observation *seen, bool urgent) {
+    const bool twice = self->skipped;
+    const bool light = self->load_a_power * seen->regressor_power < OTO_LIGHT_LOAD / 2;
+    self->skipped = self->cycle % 2 == 0 && light && !urgent && !twice;
+    if (self->skipped) {
+        self->vector->descend(self->belief.mean, self->covariance, seen->states, seen->gradient);
+        return true;
+    }
+    const float load = self->vector->observe(self->belief.mean, self->covariance, seen->states,
+                                             seen->regressor, seen->errors, twice);
+    /* Silence tells nothing of the load that a sound would bring. */
+    self->load_a_power = (load + OTO_LIGHT_LOAD * 1e-3f) / (seen->regressor_power + 1e-20f);
+    return !isnan(load);
 }
 
 static void reweigh(kalman *self, float gain) {
@@ -187,14 +212,17 @@ static void adapt(kalman *self, const oto_span *span) {
         oto_belief_doubt(belief, &self->change, span->gain, 1);
     }
 
+    if (span->hop != self->next_hop)
+        self->cycle = 0; /* what the whitener remembers is stale */
+    self->next_hop = span->hop + 1;
+
     prepare(self, span, &seen);
     oto_change_listen(&self->change, &seen);
+    const bool urgent = self->change.urgent;
     oto_belief_drift(belief, &self->change, span->gain, self->cycle == CYCLE / 2);
     if (self->tail.length)
         oto_tail_adapt(&self->tail, &seen, self->weighting.peak_doubt, self->trust, self->filter);
-    if (!vector->observe(belief->mean, self->covariance, seen.states, seen.regressor,
-                         seen.errors) ||
-        !isfinite(self->loop_power + self->tail.variance)) {
+    if (!learn(self, &seen, urgent) || !isfinite(self->loop_power + self->tail.variance)) {
         start(self, vector, self->settings, NULL, 0);
         return;
     }

@@ -10,5 +10,7 @@ typedef struct {
     float regressor[OTO_MAX_STATES + OTO_HOP]; /* regressor[i ...] lines up with it for sample i */
     float feedback[OTO_HOP];                   /* as the estimate predicts it */
     float errors[OTO_HOP];
+    float gradient[OTO_MAX_STATES]; /* the errors' correlation with the regressor */
+    float regressor_power;
     float gain, tonality, steady;
 } oto_observation;

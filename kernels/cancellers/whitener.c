@@ -7,36 +7,39 @@ enum { QUICK_ORDER = 20, CLEARANCE = 4 };
 void oto_whitener_init(oto_whitener *whitener, const oto_vector *vector, int rate_hz) {
     whitener->vector = vector;
     oto_lpc_init(&whitener->slow, SLOW_WINDOW_S * rate_hz, 2, SLOW_FLOOR);
-    oto_lpc_init(&whitener->quick, QUICK_WINDOW_S * rate_hz, 2.5, QUICK_FLOOR);
+    oto_lpc_init(&whitener->quick, fmin(QUICK_WINDOW_S * rate_hz, OTO_MAX_WHITENED), 2.5,
+                 QUICK_FLOOR);
     /* One less, so that order + 1 lags fill whole hops. */
     whitener->wanted_slow_order = oto_min_int((int)(SLOW_ORDER_S * rate_hz) - 1, OTO_MAX_LPC_ORDER);
     whitener->slow_taps[0] = 1;
 }
 
-static void whiten_slowly(const oto_whitener *whitener, const float *end, int count, float *out) {
-    whitener->vector->correlate(out, count, whitener->slow_taps, whitener->slow_order + 1,
-                                end - count - whitener->slow_order);
+static void whiten_slowly(const oto_whitener *whitener, oto_half_white *memory, const float *end,
+                          int count) {
+    const int fresh = whitener->refitted ? count : OTO_HOP;
+    oto_make_room(memory->samples, count);
+    whitener->vector->correlate(memory->samples + count - fresh, fresh, whitener->slow_taps,
+                                whitener->slow_order + 1, end - fresh - whitener->slow_order);
 }
 
 void oto_whitener_fit(oto_whitener *whitener, const float *end, int loop, bool slow_too) {
     const int room = loop - CLEARANCE, length = whitener->quick.length;
     whitener->quick_order = oto_min_int(QUICK_ORDER, room);
+    whitener->refitted = slow_too;
     if (slow_too) {
         whitener->slow_order =
             oto_min_int(whitener->wanted_slow_order, room - whitener->quick_order);
         oto_lpc_fit(&whitener->slow, whitener->vector, end, whitener->slow_order,
                     whitener->slow_taps);
     }
-    float rest[OTO_MAX_LPC_WINDOW];
-    whiten_slowly(whitener, end, length, rest);
-    oto_lpc_fit(&whitener->quick, whitener->vector, rest + length, whitener->quick_order,
-                whitener->quick_taps);
+    whiten_slowly(whitener, &whitener->sound, end, length);
+    oto_lpc_fit(&whitener->quick, whitener->vector, whitener->sound.samples + length,
+                whitener->quick_order, whitener->quick_taps);
 }
 
-void oto_whiten(const oto_whitener *whitener, const float *end, int count, float *white) {
-    enum { EARLIER = 2 * OTO_HOP };
-    float rest[EARLIER + OTO_MAX_WHITENED];
-    whiten_slowly(whitener, end, EARLIER + count, rest);
+void oto_whiten(const oto_whitener *whitener, oto_half_white *memory, const float *end, int count,
+                float *white) {
+    whiten_slowly(whitener, memory, end, OTO_QUICK_REACH + count);
     whitener->vector->correlate(white, count, whitener->quick_taps, whitener->quick_order + 1,
-                                rest + EARLIER - whitener->quick_order);
+                                memory->samples + OTO_QUICK_REACH - whitener->quick_order);
 }

@@ -3,21 +3,31 @@
 #pragma once
 #include "lpc.h"
 
+enum {
+    OTO_QUICK_REACH = 2 * OTO_HOP,
+    OTO_WHITENER_REACH = OTO_MAX_LPC_ORDER + 1 + OTO_QUICK_REACH,
+    OTO_MAX_WHITENED = OTO_MAX_LPC_WINDOW / 4
+};
+
+/* A signal's latest samples through the slow predictor, all with its present taps. */
+typedef struct {
+    float samples[OTO_QUICK_REACH + OTO_MAX_WHITENED];
+} oto_half_white;
+
 typedef struct {
     const oto_vector *vector;
     oto_lpc slow, quick;
     int wanted_slow_order, slow_order, quick_order;
-    float slow_taps[OTO_MAX_LPC_ORDER + 1], quick_taps[2 * OTO_HOP];
+    bool refitted; /* the slow predictor, in this hop */
+    float slow_taps[OTO_MAX_LPC_ORDER + 1], quick_taps[OTO_QUICK_REACH];
+    oto_half_white sound;
 } oto_whitener;
 
-enum {
-    OTO_MAX_WHITENED = OTO_MAX_STATES + 3 * OTO_HOP,         /* samples in one call */
-    OTO_WHITENER_REACH = OTO_MAX_LPC_ORDER + 1 + 2 * OTO_HOP /* before the first of them */
-};
-
 void oto_whitener_init(oto_whitener *whitener, const oto_vector *vector, int rate_hz);
-/* Fits the sound just before `end`. The model stays shorter than the `loop`, or it would explain
- * the feedback away. */
+/* Fits the sound just before `end`, once a hop; after a hop that was left out, `slow_too`. The
+ * model stays shorter than the `loop`, or it would explain the feedback away. */
 void oto_whitener_fit(oto_whitener *whitener, const float *end, int loop, bool slow_too);
-/* Whitens the `count` samples before `end`, afresh, so that all have passed the same filter. */
-void oto_whiten(const oto_whitener *whitener, const float *end, int count, float *white);
+/* Whitens the `count` samples before `end`, all by the same filter. Each signal has its own
+ * `memory`, and is whitened once after each fit. */
+void oto_whiten(const oto_whitener *whitener, oto_half_white *memory, const float *end, int count,
+                float *white);

@@ -33,6 +33,7 @@ typedef struct {
     const float *mic;
     float *cancelled; /* the canceller's output */
     int first, count;
+    unsigned hop;  /* counts up, and wraps */
     int loop;      /* from `cancelled`, through the forward path, to tap 0 */
     float gain;    /* the most that the forward path is set to give */
     int howls;     /* how many the guard has proven so far */

@@ -29,8 +29,8 @@ ROUTINE bool inverse_factor(float inverse[OTO_HOP][OTO_HOP], float s[OTO_HOP][OT
 
 /* With X[m][i] = regressor[m + i]:  S = XᵀPX + I = L Lᵀ,  G = P X L⁻ᵀ,  mean += G L⁻¹ errors,
  * P −= G Gᵀ. */
-ROUTINE bool observe(float *mean, float *covariance, int states, const float *regressor,
-                     const float *errors) {
+ROUTINE float observe(float *mean, float *covariance, int states, const float *regressor,
+                      const float *errors, bool twice) {
     enum { H = OTO_HOP };
     _Alignas(64) float px[OTO_MAX_STATES * H], g[OTO_MAX_STATES * H];
     _Alignas(64) float s[H][H] = {{0}}, inverse[H][H], innovations[H] = {0};
@@ -46,8 +46,12 @@ ROUTINE bool observe(float *mean, float *covariance, int states, const float *re
     for (int i = 0; i < H; i++)
         s[i][i] = 1;
     multiply_add(s[0], H, (matrix){regressor, 1, 1}, px, H, H, states);
+    float load = 0;
+    for (int i = 0; i < H; i++)
+        load += s[i][i] - 1;
+    const float steps = twice && load < OTO_LIGHT_LOAD ? 2 : 1;
     if (!inverse_factor(inverse, s))
-        return false;
+        return NAN;
     oto_clear(g, states * H);
     multiply_add(g, H, (matrix){px, H, 1}, inverse[0], H, states, H);
     for (int i = 0; i < H; i++)
@@ -57,15 +61,37 @@ ROUTINE bool observe(float *mean, float *covariance, int states, const float *re
         _Alignas(64) float minus_gt[H][H];
         for (int k = 0; k < H; k++)
             for (int i = 0; i < H; i++)
-                minus_gt[k][i] = -g[(at + i) * H + k];
+                minus_gt[k][i] = -steps * g[(at + i) * H + k];
         multiply_add(covariance + at * states + at, states, (matrix){g + at * H, H, 1}, minus_gt[0],
                      H, states - at, H);
         float step[H] = {0}; /* summed apart, or the mean would round the small terms away */
         for (int k = 0; k < H; k++)
             add_scaled(step, minus_gt[k], innovations[k], H);
-        add_scaled(mean + at, step, -1, H);
+        add_scaled(mean + at, step, -1 / steps, H);
     }
-    return true;
+    return load;
+}
+
+ROUTINE void descend(float *mean, const float *covariance, int states, const float *gradient) {
+    float step[OTO_MAX_STATES];
+    for (int i = 0; i < states; i++)
+        step[i] = dot(covariance + i * states, gradient, oto_whole_hops(i + 1));
+    for (int at = 0; at < states; at += OTO_HOP) { /* the part above the diagonal, by symmetry */
+        vec sums[2][HOP_VECS];
+        for (int v = 0; v < HOP_VECS; v++) {
+            sums[0][v] = vec_load(step + at + v * LANES);
+            sums[1][v] = vec_splat(0);
+        }
+        for (int i = at + OTO_HOP; i < states; i += 2)
+            for (int r = 0; r < 2; r++)
+                for (int v = 0; v < HOP_VECS; v++)
+                    sums[r][v] = vec_fma(vec_splat(gradient[i + r]),
+                                         vec_load(covariance + (i + r) * states + at + v * LANES),
+                                         sums[r][v]);
+        for (int v = 0; v < HOP_VECS; v++)
+            vec_store(mean + at + v * LANES,
+                      vec_add(vec_load(mean + at + v * LANES), vec_add(sums[0][v], sums[1][v])));
+    }
 }
 
 /* The echoes' covariance, the sum over s of decay^s e[i + s] e[j + s], is a recursion along each

@@ -14,6 +14,7 @@
         .add_scaled = add_scaled,                                                                  \
         .predictor = predictor,                                                                    \
         .observe = observe,                                                                        \
+        .descend = descend,                                                                        \
         .add_drift = add_drift,                                                                    \
         .filter_bands = filter_bands,                                                              \
         .measure_bands = measure_bands,                                                            \

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve, solve_toeplitz, toeplitz
 
-HOP, CYCLE = 16, 8
+HOP, CYCLE, LIGHT_LOAD = 16, 8, 0.3
 # kalman.c
 NOISE_MEMORY_S, LEAST_OF_SOUND, LEAST_OF_REGRESSOR = 0.0018, 1e-6, 1e-3
 FAKED, HARMLESS, LOOP_MEMORY_S, TONAL_MEMORY_S = 0.05, 0.04, 0.05, 0.5
@@ -233,13 +233,17 @@ class Belief:
         self.covariance += np.diag(floor)
         self.by_tap, self.like_path, self.undrifted_s = np.zeros(len(h)), 0, 0
 
-    def observe(self, x, errors):
-        """The Kalman update, for noise of unit variance."""
+    def observe(self, x, errors, twice):
+        """The Kalman update, for noise of unit variance. Returns its load."""
         px = self.covariance @ x.T
+        load = np.trace(x @ px)
         kalman_gain = solve(x @ px + np.eye(HOP), px.T).T
         self.mean = self.mean + kalman_gain @ errors
-        covariance = self.covariance - kalman_gain @ px.T
+        covariance = (
+            self.covariance - (2 if twice and load < LIGHT_LOAD else 1) * kalman_gain @ px.T
+        )
         self.covariance = (covariance + covariance.T) / 2
+        return load
 
     def shrunk(self):
         lost = self.covariance.diagonal() / (local_power(self.mean, SHRINK_TAPS) + 1e-30)
@@ -285,7 +289,7 @@ def cancel(mic, played, *, rate_hz, states, lead, tail_taps, loop, gain):
     whitener, weighting = Whitener(rate_hz, loop), Weighting(rate_hz, loop + states)
     belief, tail = Belief(rate_hz, states, lead, gain), Tail(rate_hz, states, tail_taps, gain)
     steadiness, path, room = Steadiness(rate_hz), np.zeros(states), np.zeros(tail_taps)
-    noise_power = loop_power = tonality = trust = 0
+    noise_power = loop_power = tonality = trust = load_a_power = skipped = 0
 
     for hop, end in enumerate(range(silence + HOP, len(mic) + 1, HOP)):
         now = slice(end - HOP, end)
@@ -308,11 +312,17 @@ def cancel(mic, played, *, rate_hz, states, lead, tail_taps, loop, gain):
         regressor = latest(played[:end], weighted, states + HOP - 1)
         x = hop_matrix(regressor, states)
         errors = latest(direct[:end], weighted, HOP) - x @ belief.mean
-        if belief.listen(regressor, errors, weighting.tonality) or hop % CYCLE == CYCLE // 2:
+        urgent = belief.listen(regressor, errors, weighting.tonality)
+        if urgent or hop % CYCLE == CYCLE // 2:
             belief.drift()
         steady = steadiness.update(cancelled[:end])
         room = tail.adapt(belief.mean, x @ belief.mean, errors, weighting, steady, trust)
-        belief.observe(x, errors)
+        power, twice = regressor @ regressor / (states + HOP), skipped
+        skipped = hop % 2 == 0 and load_a_power * power < LIGHT_LOAD / 2 and not urgent
+        if skipped:
+            belief.mean = belief.mean + belief.covariance @ x.T @ errors
+        else:
+            load_a_power = (belief.observe(x, errors, twice) + LIGHT_LOAD * 1e-3) / (power + 1e-20)
         if hop % (CYCLE // 2) == 2:
             weighting.design(belief.mean, belief.covariance, gain)
 
