@@ -15,7 +15,7 @@ static const float SATURATING_POWER = 0.002f;
 static const float GAP_DB = 26, GAP_FALL_DB = 10, BETWEEN_GAPS_S = 2, STILL_DB = 0.05f,
                    LEVEL_DB = 0.4f;
 enum { FIRST_SCORE = 1, MISS = 3, WORTH_A_GAP = 10, SURE = 22 };
-static const float CUT = 0.4f, DEEPEST = 1e-5f, FALL_DB = 8;
+static const float CUT = 0.4f, MILD_CUT = 0.85f, DEEPEST = 1e-5f, FALL_DB = 8;
 static const float TRIAL_S = 0.05f;
 static const float HOLD_S = 0.15f, INCURABLE_HOLD_S = 30, CALM_S = 4;
 static const float RELEASE_DB_PER_S = 60, INCURABLE_RELEASE_DB_PER_S = 3, MAX_PATIENCE = 32;
@@ -198,8 +198,9 @@ void oto_guard_update(oto_guard *guard, const oto_guard_view *view) {
     float step = oto_limiter_active(limiter) ? guard->hop_s : -guard->hop_s / 2;
     guard->ceiling_s = oto_max(guard->ceiling_s + step, 0);
     if (guard->ceiling_s > CEILING_S) {
-        cut(guard, CUT * limiter->envelope);
-        guard->trial_s = guard->steady_s > STEADY_S / 3 ? TRIAL_S : 0;
+        const bool suspect = guard->steady_s > STEADY_S / 3; /* or else a loud sound, most likely */
+        cut(guard, (suspect || !view->curable ? CUT : MILD_CUT) * limiter->envelope);
+        guard->trial_s = suspect ? TRIAL_S : 0;
         guard->trial_db = guard->level_db;
     }
 
