@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from moving_scenes import BLIND_ARCS, RATE_HZ, paper_arcs, scene_of
 from otoloop.offline import run
@@ -85,7 +86,8 @@ def print_iterations(data: Path) -> None:
         times = [seconds(partial(numpy_iteration, before), 3)]
         for threads in 1, cores:
             numba.config.NUMBA_NUM_THREADS = threads
-            times.append(seconds(model.iterate, 15))
+            with threadpool_limits(1):  # as the post-processor does
+                times.append(seconds(model.iterate, 15))
         cells = " | ".join(f"{1000 * x:.1f}" for x in times)
         print(f"| {sources} | {cells} | {times[0] / times[2]:.0f}× |")
 
