@@ -26,7 +26,7 @@ from otoloop.loopback.schedule import (
 )
 from otoloop.loopback.source import Source
 from otoloop.metrics.feedback import Values
-from otoloop.metrics.hasqi import hasqi_available
+from otoloop.metrics.hasqi import require_hasqi
 from otoloop.offline.post import RECORDED, check_post, run_post
 from otoloop.settings import validated
 from otoloop.sound import Samples, create_sound
@@ -61,8 +61,8 @@ def run(
     """
     named = [] if isinstance(config, Config) else [config]
     config, settings = load_config(config), validated(Scene, scene)
-    if settings.hasqi and not hasqi_available():
-        raise OtoloopError("HASQI needs pyclarity: pip install --no-deps pyclarity")
+    if settings.hasqi:
+        require_hasqi()
     check_post(config.post if out else ())
     source = Source(sound, config, settings)
     schedule = schedule_paths(paths, config, source.seconds)

@@ -15,10 +15,14 @@ def hasqi_available() -> bool:
     return find_spec("clarity") is not None
 
 
-def hasqi(reference: ArrayLike, processed: ArrayLike, rate_hz: int) -> float:
-    """Quality from 0 to 1 for normal hearing, with the mono reference taken as 65 dB SPL."""
+def require_hasqi() -> None:
     if not hasqi_available():
         raise OtoloopError("HASQI needs pyclarity: pip install --no-deps pyclarity")
+
+
+def hasqi(reference: ArrayLike, processed: ArrayLike, rate_hz: int) -> float:
+    """Quality from 0 to 1 for normal hearing, with the mono reference taken as 65 dB SPL."""
+    require_hasqi()
     from clarity.evaluator.hasqi import hasqi_v2
     from clarity.utils.audiogram import Audiogram
 

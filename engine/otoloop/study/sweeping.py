@@ -7,7 +7,7 @@ from typing import Any
 
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, existing_file, protect_inputs
-from otoloop.metrics.hasqi import hasqi_available
+from otoloop.metrics.hasqi import require_hasqi
 from otoloop.settings import merged, read_yaml, validated
 from otoloop.study.cases import find_cases
 from otoloop.study.jobs import Job, file_digest, program_digest
@@ -93,8 +93,8 @@ def _overridden(keys: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
 def _plan(study: Study, folder: Path, data: list[Path]) -> list[Job]:
     cases = find_cases(study, [*data, folder])
     variants = find_variants(study, folder, len(cases))
-    if any(variant.scene.hasqi for variant in variants) and not hasqi_available():
-        raise OtoloopError("HASQI needs pyclarity: pip install --no-deps pyclarity")
+    if any(variant.scene.hasqi for variant in variants):
+        require_hasqi()
     firsts = {case.group: case for case in reversed(cases)}
     played = {firsts[group] for group in list(study.paths)[:MOST_PLAYED_GROUPS]}
     return [
