@@ -31,7 +31,7 @@ static int reference_delay(const oto_ear *ear) {
 static void set_padding(oto_ear *ear, int padding) {
     const int least = oto_max_int(OTO_HOP - reference_delay(ear), 0);
     padding = oto_max_int(oto_min_int(padding, ear->settings.max_padding), least);
-    oto_sway_fit(&ear->sway, padding - least);
+    oto_modulator_fit(&ear->sway, padding - least);
     padding -= ear->sway.sections;
     if (padding > ear->padding)
         oto_clear(ear->played.now + ear->padding, padding - ear->padding);
@@ -45,11 +45,11 @@ bool oto_ear_init(oto_ear *ear, const oto_engine_settings *settings, int index) 
                      .round_trip = settings->round_trip,
                      .meter_weight = (float)(OTO_HOP / (METER_S * settings->rate_hz))};
     oto_gain_init(&ear->gain, settings->rate_hz, settings->gain);
-    oto_sway_init(&ear->sway, settings->rate_hz);
+    oto_modulator_init(&ear->sway, settings->rate_hz);
     oto_limiter_init(&ear->limiter, settings->rate_hz, settings->lookahead, settings->ceiling);
     oto_guard_init(&ear->guard, settings->rate_hz);
-    oto_exposure_init(&ear->exposure, settings->rate_hz, settings->sustained);
-    oto_brake_init(&ear->brake, settings->rate_hz);
+    oto_sustained_init(&ear->exposure, settings->rate_hz, settings->sustained);
+    oto_recovery_init(&ear->brake, settings->rate_hz);
     if (!track_init(&ear->mic, OTO_HISTORY, OTO_HOP) ||
         !track_init(&ear->cancelled, OTO_HISTORY, OTO_HOP) ||
         !track_init(&ear->played, OTO_HISTORY + settings->max_round_trip,
@@ -91,7 +91,7 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
         set_padding(ear, ear->padding + ear->sway.sections);
         break;
     case OTO_SET_BRAKE:
-        oto_brake_set_mode(&ear->brake, (oto_brake_mode)value, ear->round_trip);
+        oto_recovery_set_mode(&ear->brake, (oto_brake_mode)value, ear->round_trip);
         if (value == OTO_BRAKE_JUDGE &&
             ear->brake.floor > 0) /* it, not a lifted cap, sets the pace */
             ear->gain.capped = oto_min(ear->gain.cap / (ear->gain.volume.to * stage_gain(ear)), 1);
@@ -100,7 +100,7 @@ void oto_ear_apply(oto_ear *ear, oto_command *command) {
         ear->brake.floor = oto_clamp((float)value, 1e-9f, 1e9f);
         break;
     case OTO_SET_BRAKE_BAND:
-        oto_brake_set_band(&ear->brake, (float)value);
+        oto_recovery_set_band(&ear->brake, (float)value);
         break;
     case OTO_SET_CANCELLER:
         ear->canceller = command->pointer;
@@ -133,8 +133,8 @@ static void update_brake(oto_ear *ear) {
                        ear->exposure.share;
     const bool ringing =
         oto_limiter_active(&ear->limiter) || ear->guard.testing || caution(ear) < 0.7f;
-    oto_brake_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP, gain,
-                     ringing, ear->round_trip);
+    oto_recovery_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP, gain,
+                        ringing, ear->round_trip);
 }
 
 static void begin_hop(oto_ear *ear) {
@@ -142,7 +142,8 @@ static void begin_hop(oto_ear *ear) {
     update_brake(ear);
     oto_gain_update(gain, stage_gain(ear),
                     ear->guard.share * ear->exposure.share * caution(ear) * ear->brake.share);
-    oto_sway_update(&ear->sway, ear->canceller && ear->canceller->wants_sway && !ear->frozen);
+    oto_modulator_update(&ear->sway,
+                         ear->canceller && ear->canceller->wants_modulation && !ear->frozen);
     ear->span = (oto_span){
         .reference = ear->played.now - reference_delay(ear),
         .hop = ear->span.hop + 1,
@@ -164,8 +165,8 @@ static void end_hop(oto_ear *ear) {
     meter(ear, &ear->mic_power, ear->mic.now);
     meter(ear, &ear->cancelled_power, ear->cancelled.now);
     meter(ear, &ear->receiver_power, limited);
-    oto_exposure_update(&ear->exposure, ear->receiver_power,
-                        oto_hop_dot(limited, limited) / OTO_HOP);
+    oto_sustained_update(&ear->exposure, ear->receiver_power,
+                         oto_hop_dot(limited, limited) / OTO_HOP);
     if (ear->settings.guard)
         oto_guard_update(&ear->guard,
                          &(oto_guard_view){.input = ear->cancelled.now,
@@ -215,7 +216,7 @@ static inline void process(oto_ear *ear, const float *mic, float *receiver, floa
     if (ear->stage)
         ear->stage->process(ear->stage, forward + first, first, count);
     oto_ramp_apply(ear->gain.reduction, forward, forward, first, end);
-    oto_sway_process(&ear->sway, forward, first, end);
+    oto_modulator_process(&ear->sway, forward, first, end);
     for (int i = first; i < end && ear->probe_left > 0; i++)
         if (ear->probe_wait > 0) {
             ear->probe_wait--;

@@ -3,11 +3,11 @@
  * The padding comes last, so the limiter writes what will be played ahead of time. As long as
  * padding and round trip add up to a hop, a hop's whole reference is known when the hop begins. */
 #pragma once
-#include "brake.h"
-#include "exposure.h"
-#include "gain.h"
-#include "guard.h"
-#include "sway.h"
+#include "cancellers/modulator.h"
+#include "safety/gain.h"
+#include "safety/guard.h"
+#include "safety/recovery.h"
+#include "safety/sustained.h"
 
 /* A signal that slides along its buffer, so that its past is always contiguous. */
 typedef struct {
@@ -20,11 +20,11 @@ typedef struct {
     oto_canceller *canceller;
     oto_stage *stage;
     oto_gain gain;
-    oto_sway sway;
+    oto_modulator sway;
     oto_limiter limiter;
     oto_guard guard;
-    oto_exposure exposure;
-    oto_brake brake;
+    oto_sustained exposure;
+    oto_recovery brake;
     oto_track mic, cancelled, played;
     oto_span span;
     int padding, round_trip; /* the padding is what the sway has left of it */

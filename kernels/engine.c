@@ -1,7 +1,7 @@
 /* Cuts the caller's blocks at the hops, and applies commands between hops. */
-#include "denormals.h"
+#include "dsp/denormals.h"
+#include "dsp/ring.h"
 #include "ear.h"
-#include "ring.h"
 
 struct oto_engine {
     oto_ear ears[OTO_MAX_EARS];
@@ -104,7 +104,7 @@ int oto_engine_estimate(const oto_engine *engine, int ear, float *taps, int skip
 
 void oto_engine_brake(oto_engine *engine, oto_brake_mode mode) {
     for (int ear = 0; ear < engine->ear_count; ear++)
-        oto_brake_set_mode(&engine->ears[ear].brake, mode, engine->ears[ear].round_trip);
+        oto_recovery_set_mode(&engine->ears[ear].brake, mode, engine->ears[ear].round_trip);
 }
 
 bool oto_engine_held(const oto_engine *engine) {

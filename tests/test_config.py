@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from otoloop import Config, Engine, OtoloopError, load_config
-from otoloop.cancellers.settings import KEYS_OF_RULE, Canceller
 from otoloop.config import preset_names
+from otoloop.config.canceller import KEYS_OF_RULE, Canceller
 from otoloop.settings import describe
 
 STORED = Path(__file__).parent / "kernel" / "stored" / "format-1.yaml"

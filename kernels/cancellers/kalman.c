@@ -171,7 +171,7 @@ static void conclude(kalman *self, const oto_observation *seen) {
            oto_min(oto_max(weighting->loop_tonality, seen->steady), MOST_TONALITY),
            self->hop_s / oto_min(SWAY_MEMORY_S, young_s));
     self->tonal = self->loop_tonality > SWAY_TONALITY * (self->tonal ? SWAY_RELEASE : 1);
-    base->wants_sway = self->tonal && self->loop_power > SWAY_LOOP_POWER;
+    base->wants_modulation = self->tonal && self->loop_power > SWAY_LOOP_POWER;
 
     const float faked = oto_min(FAKED * self->tonality, HARMLESS);
     const float suspect = oto_min(faked / (self->loop_power + 1e-20f), 1);

@@ -1,6 +1,6 @@
-#include "../denormals.h"
+#include "../dsp/denormals.h"
+#include "../dsp/ring.h"
 #include "../include/live_earpiece.h"
-#include "../ring.h"
 #include "../vector/vector.h"
 #include "clock.h"
 #include "history.h"

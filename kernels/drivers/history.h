@@ -1,6 +1,6 @@
 /* The recent past of a signal. Each sample is stored twice, so any window of it is contiguous. */
 #pragma once
-#include "../common.h"
+#include "../dsp/common.h"
 
 typedef struct {
     float *samples; /* twice `size`, zeros at first */

@@ -1,8 +1,8 @@
 /* Device frames are converted to the engine's rate, processed and converted back within the same
  * callback: an engine sample is made as soon as its moment has passed, so no block is buffered. */
 #include "../include/live.h"
-#include "../denormals.h"
-#include "../ring.h"
+#include "../dsp/denormals.h"
+#include "../dsp/ring.h"
 #include "../vector/vector.h"
 #include "clock.h"
 #include "history.h"

@@ -1,5 +1,5 @@
 #include "../include/loopback.h"
-#include "../denormals.h"
+#include "../dsp/denormals.h"
 #include "../vector/vector.h"
 
 enum { SLIDE = 160 }; /* samples between moves of the past back to the start of its memory */

@@ -46,10 +46,10 @@ struct oto_canceller {
     void (*cancel)(oto_canceller *canceller, const oto_span *span);
     float *filter; /* what is being subtracted, last tap first */
     int length;
-    int lead;        /* taps that come before the round trip */
-    float residual;  /* believed peak response of path minus filter; 0 if it has no belief */
-    float caution;   /* the share of the gain that it asks for just now: 1 unless the loop rings */
-    bool wants_sway; /* the sound is so tonal that it passes for feedback */
+    int lead;       /* taps that come before the round trip */
+    float residual; /* believed peak response of path minus filter; 0 if it has no belief */
+    float caution;  /* the share of the gain that it asks for just now: 1 unless the loop rings */
+    bool wants_modulation; /* the sound is so tonal that it passes for feedback */
 };
 
 typedef enum { OTO_NLMS, OTO_PNLMS, OTO_IPNLMS, OTO_IPNLMS_L0, OTO_SLMS } oto_rule;

@@ -1,5 +1,5 @@
 /* The compressor's inner loops. Those over OTO_BANDS or bins are left to the compiler. */
-#include "../compressor.h"
+#include "../stages/compressor.h"
 #include "elementary.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* The loops that are worth vectorising. Each target's file defines a `vec` type with a few
  * operations and then includes routines.h, so the logic is written once. */
 #pragma once
-#include "../common.h"
+#include "../dsp/common.h"
 
 #if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__) && !defined(_MSC_VER)
 #define OTO_X86 1

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common.h"
+#include "dsp/common.h"
 #include "include/live.h"
 
 enum { RATE = 16000, DEVICE_RATE = 44100, FRAMES = 2 * DEVICE_RATE, LONGEST = 300, CHANNELS = 3 };

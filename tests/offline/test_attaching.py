@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otoloop import OtoloopError, offline
+from otoloop.config.steps import PostStep
 from otoloop.offline import registry
-from otoloop.offline.post import PostStep, check_post, run_post
+from otoloop.offline.post import check_post, run_post
 from otoloop.sound import read_sound, write_sound
 
 PLUGIN = """

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from otoloop.cancellers.settings import Canceller
 from otoloop.config import Config
+from otoloop.config.canceller import Canceller
 from otoloop.core.kernel import Pointer, ffi, lib, owned, vector_target
 
 LEAD_MS = 0.5  # by which the round trip may be shorter than the Kalman canceller was told

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from otoloop.cancellers.settings import Canceller
-from otoloop.fitting.settings import Calibration, Fitting
-from otoloop.offline.post import PostStep
+from otoloop.config.canceller import Canceller
+from otoloop.config.fitting import Calibration, Fitting
+from otoloop.config.steps import PostStep
 from otoloop.settings import Settings, merged, validated
 
 MAX_DELAY_MS = 100

@@ -128,7 +128,7 @@ class Changes:
         return [Command(lib.OTO_PLAY, e, len(s), s) for e, s in zip(ears, sounds, strict=True)]
 
     def brake(self, mode: str, ears: Sequence[int]) -> list[Command]:
-        """One of BRAKE_MODES. kernels/brake.c tells how the brake sees an xrun through."""
+        """One of BRAKE_MODES. kernels/safety/recovery.c tells how the brake sees an xrun through."""
         if mode not in BRAKE_MODES:
             raise OtoloopError(f"brake cannot be '{mode}'. {nearest(mode, BRAKE_MODES)}")
         value = getattr(lib, f"OTO_BRAKE_{mode.upper()}")

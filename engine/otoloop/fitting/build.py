@@ -3,11 +3,11 @@
 import numpy as np
 
 from otoloop.config import Config
+from otoloop.config.fitting import Bands
 from otoloop.core.delays import lookahead
 from otoloop.core.kernel import Pointer, ffi, lib, owned, vector_target
 from otoloop.fitting import design
 from otoloop.fitting.design import column
-from otoloop.fitting.settings import Bands
 
 NEPERS_PER_DB = np.log(10) / 20
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
+from otoloop.config.fitting import SIDES
 from otoloop.errors import OtoloopError, nearest
 from otoloop.fitting.design import Floats, between
 from otoloop.fitting.labels import same_name
 from otoloop.fitting.readings import Reading
-from otoloop.fitting.settings import SIDES
 from otoloop.tables import number
 
 LOWEST_HZ, HIGHEST_HZ = 100, 20_000

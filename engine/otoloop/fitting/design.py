@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from otoloop.config.fitting import Bands
 from otoloop.core.kernel import HOP, lib
-from otoloop.fitting.settings import Bands
 
 Floats = NDArray[np.float64]
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from otoloop.config.fitting import TARGET_LEVELS_DB_SPL, Fitting
 from otoloop.fitting.audiogram import Audiogram
-from otoloop.fitting.settings import TARGET_LEVELS_DB_SPL, Fitting
 from otoloop.fitting.summary import targets_db, title
 from otoloop.fitting.targets import TargetTable
 from otoloop.fitting.verification import (

@@ -6,6 +6,13 @@ from typing import Any
 import numpy as np
 
 from otoloop.config import Config, load_config
+from otoloop.config.fitting import (
+    CLOSEST_HZ,
+    FREQUENCIES_HZ,
+    MAX_BAND_GAIN_DB,
+    TARGET_LEVELS_DB_SPL,
+    Bands,
+)
 from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike
 from otoloop.fitting import design, speech
@@ -13,13 +20,6 @@ from otoloop.fitting.audiogram import Audiogram
 from otoloop.fitting.curves import Curve
 from otoloop.fitting.design import Floats
 from otoloop.fitting.rules import RULES, Rule, max_output_db_spl
-from otoloop.fitting.settings import (
-    CLOSEST_HZ,
-    FREQUENCIES_HZ,
-    MAX_BAND_GAIN_DB,
-    TARGET_LEVELS_DB_SPL,
-    Bands,
-)
 from otoloop.fitting.sources import Source, read_source
 from otoloop.fitting.targets import EarTargets, TargetTable
 from otoloop.fitting.testbox import Box

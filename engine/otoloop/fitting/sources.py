@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from otoloop.config.fitting import TARGET_LEVELS_DB_SPL
 from otoloop.files import PathLike
 from otoloop.fitting.audiogram import Audiogram, audiogram_from
 from otoloop.fitting.curves import by_side, of_listener
 from otoloop.fitting.readings import nested_readings, read_readings
-from otoloop.fitting.settings import TARGET_LEVELS_DB_SPL
 from otoloop.fitting.targets import TargetTable, table_from
 
 Source = PathLike | Mapping[str, Any]

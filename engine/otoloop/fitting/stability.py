@@ -6,10 +6,10 @@ import numpy as np
 
 from otoloop import loopback
 from otoloop.config import Config
+from otoloop.config.fitting import Bands
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.fitting.design import Floats, between, column
-from otoloop.fitting.settings import Bands
 from otoloop.units import to_db
 
 SPEECH_DB_SPL, NOISE_DB = 65, -35

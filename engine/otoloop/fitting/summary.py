@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from otoloop.config import Config
+from otoloop.config.fitting import SIDES, TARGET_LEVELS_DB_SPL, Bands, Fitting
 from otoloop.fitting import design
 from otoloop.fitting.audiogram import Audiogram
 from otoloop.fitting.design import Floats, between
 from otoloop.fitting.rules import NAL_R_HZ
-from otoloop.fitting.settings import SIDES, TARGET_LEVELS_DB_SPL, Bands, Fitting
 from otoloop.fitting.targets import TargetTable
 from otoloop.fitting.verification import (
     CREST_DB,

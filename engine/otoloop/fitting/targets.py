@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from otoloop.config.fitting import MAX_BAND_GAIN_DB, TARGET_LEVELS_DB_SPL
 from otoloop.errors import OtoloopError
 from otoloop.fitting.curves import Curve, curve, decibels
 from otoloop.fitting.readings import Reading
-from otoloop.fitting.settings import MAX_BAND_GAIN_DB, TARGET_LEVELS_DB_SPL
 
 LOWEST_GAIN_DB = -30
 ROUNDING_DB = 1  # by which a table's gain may rise with level

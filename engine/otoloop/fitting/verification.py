@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otoloop.config import Config
+from otoloop.config.fitting import FREQUENCIES_HZ, TARGET_LEVELS_DB_SPL, Bands
 from otoloop.fitting import design
 from otoloop.fitting.design import Floats, between, column
-from otoloop.fitting.settings import FREQUENCIES_HZ, TARGET_LEVELS_DB_SPL, Bands
 from otoloop.fitting.testbox import Box
 
 GAIN_WITHIN_DB = 2

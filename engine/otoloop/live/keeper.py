@@ -7,7 +7,7 @@ from math import inf
 
 import numpy as np
 
-from otoloop.cancellers.settings import Canceller
+from otoloop.config.canceller import Canceller
 from otoloop.core.kernel import lib
 from otoloop.errors import OtoloopError
 from otoloop.live import probing

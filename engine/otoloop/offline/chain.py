@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from otoloop.config.steps import PostStep
 from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike, existing_file, protect_inputs
 from otoloop.offline.pieces import part_of
-from otoloop.offline.post import PostStep
 from otoloop.offline.processor import PostProcessor, Progress, no_progress
 from otoloop.offline.registry import create
 from otoloop.offline.runner import Written, run_file

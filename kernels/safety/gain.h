@@ -1,6 +1,6 @@
 /* The gain that was asked for, and every reduction of it, each moving smoothly. */
 #pragma once
-#include "common.h"
+#include "../dsp/common.h"
 
 /* Moves in a straight line across each hop. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "include/otoloop.h"
+#include "../include/otoloop.h"
 
 #define OTO_PI 3.14159265358979323846
 

@@ -6,7 +6,7 @@
  * Three things hold the output down: a limit in each band, which acts within milliseconds; a quick
  * peak limiter for the time until it does; and a slow trim, for bands that add up to too much. */
 #include "compressor.h"
-#include "vector/vector.h"
+#include "../vector/vector.h"
 
 enum { SLIDE = 256 }; /* samples between moves of the history back to its start */
 static const double GLIDE_RISE_DB_PER_S = 60, GLIDE_FALL_DB_PER_S = 500;

@@ -1,6 +1,6 @@
 /* The last stage: a look-ahead peak limiter. No input makes its output pass the ceiling. */
 #pragma once
-#include "common.h"
+#include "../dsp/common.h"
 
 enum { OTO_MAX_LOOKAHEAD = 32 };
 

@@ -1,7 +1,7 @@
 /* Keeps the loop stable while it is in doubt whether the canceller still lines up with the path.
  * Only live mode arms it. */
 #pragma once
-#include "common.h"
+#include "../dsp/common.h"
 
 typedef struct {
     float state[2][2];
@@ -21,12 +21,12 @@ typedef struct {
     float judged_ms;
     float rise, fade;
     float share; /* of the gain */
-} oto_brake;
+} oto_recovery;
 
-void oto_brake_init(oto_brake *brake, int rate_hz);
-void oto_brake_set_band(oto_brake *brake, float centre_hz);
-void oto_brake_set_mode(oto_brake *brake, oto_brake_mode mode, int round_trip);
-/* Once a hop. `gain` is what would be given without the brake; `ringing` that the output is at its
- * ceiling or looks like a howl. */
-void oto_brake_update(oto_brake *brake, const float *mic, const float *cancelled, float gain,
-                      bool ringing, int round_trip);
+void oto_recovery_init(oto_recovery *recovery, int rate_hz);
+void oto_recovery_set_band(oto_recovery *recovery, float centre_hz);
+void oto_recovery_set_mode(oto_recovery *recovery, oto_brake_mode mode, int round_trip);
+/* Once a hop. `gain` is what would be given without the recovery; `ringing` that the output is at
+ * its ceiling or looks like a howl. */
+void oto_recovery_update(oto_recovery *recovery, const float *mic, const float *cancelled,
+                         float gain, bool ringing, int round_trip);

@@ -1,7 +1,7 @@
 /* The compressor's state, shared with its vector routines. */
 #pragma once
-#include "include/compressor.h"
-#include "limiter.h"
+#include "../include/compressor.h"
+#include "../safety/limiter.h"
 
 typedef struct oto_detectors {
     float real[OTO_DETECTOR_POLES][OTO_BANDS], imag[OTO_DETECTOR_POLES][OTO_BANDS];
