@@ -12,7 +12,7 @@ from time import sleep
 from live_scene import Scene, busy_python, memory_mb, print_markdown
 from otoloop import load_config
 from otoloop.live import Rig, Session
-from otoloop.live.link import Link
+from otoloop.live.driver import Driver
 from otoloop.live.portaudio import find_device
 from otoloop.live.wiring import wire
 
@@ -53,9 +53,9 @@ def aid(data, seconds, together):
 def pass_through(data, seconds, together):
     with Scene.load(data).earpiece(BLOCK_FRAMES):
         wiring = wire(load_config("off"), find_device(Rig(device="earpiece")))
-        link = Link(wiring, callback="oto_live_pass_through")
-        with link:
-            row = watch("Pass-through", link.timing, seconds, together)
+        driver = Driver(wiring, callback="oto_live_pass_through")
+        with driver:
+            row = watch("Pass-through", driver.timing, seconds, together)
     return row | {"Howl (ms)": "", "Realignments": ""}
 
 

@@ -16,10 +16,10 @@ from otoloop import load_config
 from otoloop.core.kernel import ffi, lib
 from otoloop.live import jack, portaudio
 from otoloop.live.devices import Endpoint
+from otoloop.live.driver import Driver
 from otoloop.live.earpiece import Acoustics, default_sound
-from otoloop.live.keeper import Keeper
-from otoloop.live.link import Link
 from otoloop.live.rig import Rig
+from otoloop.live.supervisor import Supervisor
 from otoloop.live.wiring import wire
 from otoloop.paths import modelled_path, stable_gain_db
 
@@ -148,28 +148,28 @@ def simulated_host(rate_hz=48_000, blocks=(96,), rig=None, sound=None, **acousti
 
 
 class SimulatedAid:
-    """The link and the keeper on a simulated host, as a session runs them."""
+    """The driver and the supervisor on a simulated host, as a session runs them."""
 
     def __init__(self, overrides=HIGH_GAIN, preset="default", **host):
         self.host = simulated_host(**host)
         self.earpiece, self.notes = self.host.acoustics, []
-        self.link = Link(wire(load_config(preset, overrides), self.host))
-        self.keeper = Keeper(self.link, self.notes.append)
+        self.driver = Driver(wire(load_config(preset, overrides), self.host))
+        self.supervisor = Supervisor(self.driver, self.notes.append)
         self.gains_db = []  # about every 5 ms
-        self.link.listeners.append(lambda _: self.gains_db.append(self.link.status(0).gain_db))
+        self.driver.listeners.append(lambda _: self.gains_db.append(self.driver.status(0).gain_db))
 
     def __enter__(self):
-        self.link.__enter__()
-        lib.oto_live_set_slack(self.link.kernel, 1e6)
+        self.driver.__enter__()
+        lib.oto_live_set_slack(self.driver.kernel, 1e6)
         try:
-            self.keeper.start()
+            self.supervisor.start()
         except ValueError:
-            self.link.__exit__(None, None, None)
+            self.driver.__exit__(None, None, None)
             raise
         return self
 
     def __exit__(self, *error):
-        self.link.__exit__(*error)
+        self.driver.__exit__(*error)
 
     @property
     def seconds(self):
@@ -179,11 +179,11 @@ class SimulatedAid:
         """Returns the gains in force meanwhile."""
         end, self.gains_db = self.seconds + seconds, []
         while self.seconds < end:
-            self.keeper.step()
+            self.supervisor.step()
         return np.array(self.gains_db)
 
     def howl_ms(self, since_s, ear=0):
-        rate_hz, gain_db = self.host.rate_hz, self.keeper.gains_db[ear]
+        rate_hz, gain_db = self.host.rate_hz, self.supervisor.gains_db[ear]
         sound = self.earpiece._sound[:, ear]
         return howl_ms(self.earpiece.heard[:, ear], sound, gain_db, rate_hz)[int(100 * since_s) :]
 

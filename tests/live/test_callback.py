@@ -7,7 +7,7 @@ from live.rigs import simulated_host
 from otoloop import load_config
 from otoloop.core.kernel import ffi, lib
 from otoloop.live import Rig, conversion_delay_ms
-from otoloop.live.link import Link
+from otoloop.live.driver import Driver
 from otoloop.live.wiring import wire
 
 NO_PATH = [np.zeros(1)]
@@ -16,13 +16,15 @@ NO_PATH = [np.zeros(1)]
 def run(sound, rate_hz, blocks=(96,), overrides=None, preset="off", round_trip=None, **host):
     """What is heard in an open loop, less the host's own delay of one block."""
     host = simulated_host(rate_hz, blocks, sound=sound, paths=NO_PATH, **host)
-    with Link(wire(load_config(preset, {"forward.gain_db": 0} | (overrides or {})), host)) as link:
-        lib.oto_live_set_slack(link.kernel, 1e6)
+    with Driver(
+        wire(load_config(preset, {"forward.gain_db": 0} | (overrides or {})), host)
+    ) as driver:
+        lib.oto_live_set_slack(driver.kernel, 1e6)
         if round_trip:
-            link.change("round_trip", round_trip)
-            link.change("freeze", True)  # it would take a repeating sound for feedback
-        link.change("mute", False)
-        link.wait(len(sound) / rate_hz + 0.1)
+            driver.change("round_trip", round_trip)
+            driver.change("freeze", True)  # it would take a repeating sound for feedback
+        driver.change("mute", False)
+        driver.wait(len(sound) / rate_hz + 0.1)
     return host.acoustics.heard[max(blocks) :][: len(sound)]
 
 
@@ -75,22 +77,22 @@ def test_dc_is_blocked():
 @pytest.mark.parametrize("rate_hz", [16_000, 44_100])
 def test_no_input_passes_the_ceiling_or_reaches_another_channel(rate_hz):
     host = simulated_host(rate_hz, ears=2, rig=Rig(input_channels=2, output_channels=2))
-    link = Link(wire(load_config("off", {"forward.gain_db": 60}), host))
-    link.change("mute", False)
+    driver = Driver(wire(load_config("off", {"forward.gain_db": 60}), host))
+    driver.change("mute", False)
     rng = np.random.default_rng(0)
     mic = rng.choice([-1, 1, 0, 50], (rate_hz * 9 // 10, 2)).astype(np.float32)
     mic.ravel()[::101] = rng.choice([np.nan, np.inf, -1e30], len(mic.ravel()[::101]))
     out = np.full_like(mic, np.nan)
-    lib.oto_live_callback(*map(ffi.from_buffer, (mic, out)), len(mic), ffi.NULL, 0, link.kernel)
+    lib.oto_live_callback(*map(ffi.from_buffer, (mic, out)), len(mic), ffi.NULL, 0, driver.kernel)
     assert not out[:, 0].any()
     assert 0.05 < abs(out[:, 1]).max() <= 0.1
 
 
 def test_it_fades_out_when_python_stops_polling():
     host = simulated_host(paths=NO_PATH)
-    with Link(wire(load_config("off"), host)) as link:
-        link.change("mute", False)
-        link.wait(0.1)
+    with Driver(wire(load_config("off"), host)) as driver:
+        driver.change("mute", False)
+        driver.wait(0.1)
         host.wait(1.5)
     heard = host.acoustics.heard[:, 0]
     assert heard[48_000:52_000].any()

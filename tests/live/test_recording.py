@@ -14,32 +14,32 @@ from otoloop.sound import write_sound
 
 
 def recorded(aid, folder):
-    aid.link.listeners.append(recorder := Recorder(folder, aid.link, aid.notes.append))
+    aid.driver.listeners.append(recorder := Recorder(folder, aid.driver, aid.notes.append))
     return recorder
 
 
 @pytest.mark.parametrize("ears", [1, 2])
 def test_a_replay_is_exact_through_every_kind_of_event(tmp_path, ears):
     aid = SimulatedAid(HIGH_GAIN | {"ears": ears}, rate_hz=44_100, blocks=(100, 37), ears=ears)
-    recorder, keeper = recorded(aid, tmp_path / "take"), aid.keeper
+    recorder, supervisor = recorded(aid, tmp_path / "take"), aid.supervisor
     with aid:
         for change in (
             lambda: aid.run(3),
             lambda: aid.host.xrun(),
             lambda: aid.host.xrun(77),
-            lambda: keeper.set_gain(25.5, ears - 1),
-            lambda: keeper.switch(load_config("nlms").canceller, False),
-            lambda: keeper.switch(load_config().canceller, True),
-            lambda: (keeper.switch(keeper.chosen, False), aid.host.xrun()),
+            lambda: supervisor.set_gain(25.5, ears - 1),
+            lambda: supervisor.switch(load_config("nlms").canceller, False),
+            lambda: supervisor.switch(load_config().canceller, True),
+            lambda: (supervisor.switch(supervisor.chosen, False), aid.host.xrun()),
             lambda: aid.host.wait(1.2),
-            lambda: keeper.freeze(True),
+            lambda: supervisor.freeze(True),
         ):
             change()
             aid.run(0.3)
     recorder.close()
     result = replay(tmp_path / "take", tmp_path / "again.wav")
     assert result.exact
-    assert result.seconds == aid.link.sample / 16_000
+    assert result.seconds == aid.driver.sample / 16_000
     again, receiver = (soundfile.read(tmp_path / f)[0] for f in ("again.wav", "take/receiver.wav"))
     assert again.any()
     np.testing.assert_array_equal(again, receiver)
@@ -57,7 +57,7 @@ def test_a_recording_holds_its_fitting_and_its_start_path(tmp_path):
     aid = SimulatedAid(overrides, rig=rig)
     recorder = recorded(aid, tmp_path / "take")
     with aid:
-        aid.link.change("fitting", {"left.gain_db": 5})
+        aid.driver.change("fitting", {"left.gain_db": 5})
         aid.run(0.5)
     recorder.close()
     (tmp_path / "start.wav").unlink()
@@ -97,7 +97,7 @@ def test_a_slow_disk_is_reported_and_loses_nothing(tmp_path, monkeypatch):
     awake.set()
     recorder.close()
     assert "The disk is slow" in aid.notes[-1]
-    assert replay(tmp_path).seconds == aid.link.sample / 16_000
+    assert replay(tmp_path).seconds == aid.driver.sample / 16_000
 
 
 def test_a_file_that_outgrows_wav_still_opens(tmp_path):

@@ -84,7 +84,7 @@ def test_each_calibrated_ear_is_limited_in_db_spl():
         aid.run(0.2)
     peaks_db_spl = 20 * np.log10(abs(aid.earpiece.heard).max(0)) + [110, 122]
     assert all(97 < peak <= 100.001 for peak in peaks_db_spl)
-    assert aid.link.config.limiter.sustained_dbfs == 85 - 110
+    assert aid.driver.config.limiter.sustained_dbfs == 85 - 110
 
 
 def test_calibrating_and_then_turning_the_knob(cli, plug, tmp_path):
@@ -105,7 +105,7 @@ def test_calibrating_and_then_turning_the_knob(cli, plug, tmp_path):
     assert file.read_text().count("my note") == file.read_text().count("calibration:") == 1
 
     with SimulatedAid(rig=load_rig(file)) as aid:
-        assert aid.link.wiring.ceiling_db_spl == pytest.approx(100)
+        assert aid.driver.wiring.ceiling_db_spl == pytest.approx(100)
     aid = SimulatedAid(rig=load_rig(file))
     aid.earpiece.turn_volume(12)
     with pytest.raises(OtoloopError, match=r"Stayed muted.* 12 dB louder"), aid:

@@ -9,7 +9,9 @@ import numpy as np
 from otoloop.core.probes import Probe
 from otoloop.errors import OtoloopError
 from otoloop.live import probing
-from otoloop.live.link import Link
+from otoloop.live.driver import Driver
+from otoloop.live.response import Response
+from otoloop.live.wiring import Wiring
 from otoloop.units import power_to_db
 
 TONE_HZ = 1000
@@ -18,15 +20,16 @@ LONGEST_TONE_S = 100
 LISTEN_S = 1.5
 LEAST_TONE_SHARE = 0.9
 STEADY_DB = 0.5
+TURNED_KNOB_DB = 8  # a telephone at the ear adds up to 5
 
 
-def calibrator_dbfs(link: Link) -> float:
+def calibrator_dbfs(driver: Driver) -> float:
     """The RMS level of the steady tone that a calibrator is playing into the microphone."""
-    clipped = link.counts.clipped
-    mic = link.play(None, LISTEN_S)[1][:, 0].astype(float)
-    if link.silent:
+    clipped = driver.counts.clipped
+    mic = driver.play(None, LISTEN_S)[1][:, 0].astype(float)
+    if driver.silent:
         raise OtoloopError(probing.SILENCE)
-    if link.counts.clipped > clipped:
+    if driver.counts.clipped > clipped:
         raise OtoloopError("The calibrator clips the input. Turn its gain down, and start again.")
     parts = mic[: len(mic) // 10 * 10].reshape(10, -1)[1:]
     window = np.hanning(parts.shape[1])
@@ -36,7 +39,7 @@ def calibrator_dbfs(link: Link) -> float:
     levels_dbfs = power_to_db(2 * tone / (len(window) * (window**2).sum()))
     # The quartiles, so that an xrun's click does not spoil it.
     low, level_dbfs, high = np.percentile(levels_dbfs, [25, 50, 75])
-    is_hum = peak * link.config.rate_hz / len(window) < 200
+    is_hum = peak * driver.config.rate_hz / len(window) < 200
     if is_hum or np.median(tone / power.sum(1)) < LEAST_TONE_SHARE or high - low > STEADY_DB:
         raise OtoloopError(
             "The microphone hears no steady tone. Switch the calibrator on, and seat it firmly."
@@ -44,26 +47,26 @@ def calibrator_dbfs(link: Link) -> float:
     return float(level_dbfs)
 
 
-def tone_dbfs(link: Link) -> float:
+def tone_dbfs(driver: Driver) -> float:
     """It depends only on the rig, so a reading taken in one run holds in the next."""
-    return link.wiring.ceiling_dbfs - TONE_BELOW_CEILING_DB
+    return driver.wiring.ceiling_dbfs - TONE_BELOW_CEILING_DB
 
 
-def start_tone(link: Link) -> None:
-    probe = Probe(duration_ms=1000 * LONGEST_TONE_S, level_dbfs=tone_dbfs(link), tone_hz=TONE_HZ)
-    link.change("probe", probe.model_dump(exclude_none=True))
+def start_tone(driver: Driver) -> None:
+    probe = Probe(duration_ms=1000 * LONGEST_TONE_S, level_dbfs=tone_dbfs(driver), tone_hz=TONE_HZ)
+    driver.change("probe", probe.model_dump(exclude_none=True))
 
 
-def probe_return_db(link: Link) -> float:
+def probe_return_db(driver: Driver) -> float:
     """What a later start-up probe is compared with."""
-    (response,) = probing.probe_loop(link, long=True)
+    (response,) = probing.probe_loop(driver, long=True)
     if response.silent:
         raise OtoloopError(probing.SILENCE)
     return response.return_db
 
 
-def while_running(link: Link, question: Callable[[], float]) -> float:
-    """Keep the link polled while a person takes their time over an answer."""
+def while_running(driver: Driver, question: Callable[[], float]) -> float:
+    """Keep the driver polled while a person takes their time over an answer."""
     answer: Future[float] = Future()
 
     def ask() -> None:
@@ -74,5 +77,20 @@ def while_running(link: Link, question: Callable[[], float]) -> float:
 
     threading.Thread(target=ask, daemon=True).start()
     while not answer.done():
-        link.poll()
+        driver.poll()
     return answer.result()
+
+
+def turned_knob(wiring: Wiring, responses: list[Response]) -> str | None:
+    """Why the calibration no longer holds, if the probe shows that."""
+    for ear, response in zip(wiring.ears, responses, strict=True):
+        stored_db = ear.calibration.probe_return_db if ear.calibration else None
+        if stored_db is None or not response.heard:
+            continue
+        louder_db = response.return_db - ear.input_trim_db - ear.output_trim_db - stored_db
+        if louder_db > TURNED_KNOB_DB:
+            return (
+                f"The probe came back {louder_db:.0f} dB louder than when the rig was calibrated. A"
+                " turned volume knob voids a calibration: turn it back, or run `otoloop calibrate`."
+            )
+    return None

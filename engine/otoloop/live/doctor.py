@@ -6,9 +6,9 @@ import numpy as np
 
 from otoloop.config import Config
 from otoloop.live import probing
-from otoloop.live.keeper import turned_knob
-from otoloop.live.link import Link
-from otoloop.live.opening import open_link
+from otoloop.live.calibrating import turned_knob
+from otoloop.live.driver import Driver
+from otoloop.live.opening import open_driver
 from otoloop.live.rig import Rig
 from otoloop.units import power_to_db
 
@@ -23,26 +23,26 @@ class Check:
 
 
 def examine(rig: Rig, config: Config) -> list[Check]:
-    with open_link(rig, config) as link:
-        link.wait(0.2)  # connecting may itself cause an xrun
-        xruns = link.timing().xruns
-        mic = link.play(None, LISTEN_S)[1]
-        checks = [Check("device", True, link.wiring.describe(link.counts.block_frames))]
-        if link.silent:
+    with open_driver(rig, config) as driver:
+        driver.wait(0.2)  # connecting may itself cause an xrun
+        xruns = driver.timing().xruns
+        mic = driver.play(None, LISTEN_S)[1]
+        checks = [Check("device", True, driver.wiring.describe(driver.counts.block_frames))]
+        if driver.silent:
             return [*checks, Check("silence", False, probing.SILENCE)]
         levels = ", ".join(f"{db:.0f}" for db in power_to_db(np.mean(mic**2, axis=0)))
         checks.append(Check("silence", True, f"The microphone is at {levels} dBFS."))
-        checks += _check_loop(link)
-        return [*checks, _check_clipping(link), _check_xruns(link, xruns)]
+        checks += _check_loop(driver)
+        return [*checks, _check_clipping(driver), _check_xruns(driver, xruns)]
 
 
-def _check_loop(link: Link) -> list[Check]:
-    responses = probing.probe_loop(link, long=True)
+def _check_loop(driver: Driver) -> list[Check]:
+    responses = probing.probe_loop(driver, long=True)
     heard = [ear for ear, response in enumerate(responses) if response.heard]
     if heard:
-        link.change("round_trip", probing.round_trip(responses))
+        driver.change("round_trip", probing.round_trip(responses))
         gains = ", ".join(f"{r.stable_gain_db:.1f} dB" if r.heard else "unheard" for r in responses)
-        ppm = probing.probe_drift(link, heard[0])
+        ppm = probing.probe_drift(driver, heard[0])
         checks = [
             Check("path", True, f"Stable gain with no canceller: {gains}."),
             Check("drift", not ppm, probing.drift_message(ppm) if ppm else "None."),
@@ -50,24 +50,24 @@ def _check_loop(link: Link) -> list[Check]:
     else:
         finding = "None heard: normal for closed headphones. Drift cannot be checked without one."
         checks = [Check("path", True, finding)]
-    delay = probing.whole_delay(link, bool(heard))
+    delay = probing.whole_delay(driver, bool(heard))
     checks.append(Check("delay", not delay.advice, str(delay)))
-    if link.wiring.calibrated:
-        fault = turned_knob(link.wiring, responses)
+    if driver.wiring.calibrated:
+        fault = turned_knob(driver.wiring, responses)
         checks.append(Check("calibration", not fault, fault or "The probe is no louder than then."))
     return checks
 
 
-def _check_clipping(link: Link) -> Check:
-    if clipped := link.counts.clipped:
+def _check_clipping(driver: Driver) -> Check:
+    if clipped := driver.counts.clipped:
         return Check("clipping", False, f"{clipped} samples clipped. Turn the input's gain down.")
     return Check("clipping", True, "None.")
 
 
-def _check_xruns(link: Link, earlier: int) -> Check:
-    timing = link.timing()
+def _check_xruns(driver: Driver, earlier: int) -> Check:
+    timing = driver.timing()
     finding = (
-        f"{timing.xruns - earlier} in {link.sample / link.config.rate_hz:.0f} s. The callback took"
+        f"{timing.xruns - earlier} in {driver.sample / driver.config.rate_hz:.0f} s. The callback took"
         f" {timing.load_99_9:.1%} of its time at the 99.9th percentile."
     )
     if timing.xruns == earlier:

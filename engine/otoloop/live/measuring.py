@@ -15,7 +15,7 @@ from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.live import probing
 from otoloop.live.conversion import ticks
-from otoloop.live.link import Link
+from otoloop.live.driver import Driver
 from otoloop.live.opening import open_device
 from otoloop.live.response import (
     AFTER_PEAK_MS,
@@ -93,10 +93,10 @@ def measure(
             "ears": config.ears,
             "limiter": config.limiter.model_dump(),
         }
-        with Link(wire(load_config("off", bare), found), dc_hz=0) as link:
-            result = _measure(link, config.rate_hz, FIRST_S)
+        with Driver(wire(load_config("off", bare), found), dc_hz=0) as driver:
+            result = _measure(driver, config.rate_hz, FIRST_S)
             if result is None or min(result.snr_db) < GOOD_SNR_DB:
-                result = _measure(link, config.rate_hz, LONGER_S)
+                result = _measure(driver, config.rate_hz, LONGER_S)
     if result is None:
         raise OtoloopError(
             "No feedback path can be heard. That is normal for closed headphones; otherwise check"
@@ -105,12 +105,12 @@ def measure(
     return result
 
 
-def _measure(link: Link, rate_hz: int, seconds: float) -> Measurement | None:
-    device = link.wiring.device
+def _measure(driver: Driver, rate_hz: int, seconds: float) -> Measurement | None:
+    device = driver.wiring.device
     # No echo comes sooner than a block, so the taps' grid starts there.
-    origin = link.block_s * rate_hz
+    origin = driver.block_s * rate_hz
     for _ in range(ATTEMPTS):
-        probes, mics = _record(link, rate_hz, seconds, advance=origin % 1)
+        probes, mics = _record(driver, rate_hz, seconds, advance=origin % 1)
         ppm, moved = _movement(probes[0], mics[0], rate_hz)
         if ppm:
             raise OtoloopError(probing.drift_message(ppm))
@@ -134,25 +134,25 @@ def _measure(link: Link, rate_hz: int, seconds: float) -> Measurement | None:
     taps, first_half, second_half = np.transpose(
         [[_at(response, lags) for response in ear] for ear in ears], (1, 2, 0)
     ).astype(np.float32)
-    round_trip_ms = 1000 * (start + origin % 1) / rate_hz - link.wiring.conversion_ms
+    round_trip_ms = 1000 * (start + origin % 1) / rate_hz - driver.wiring.conversion_ms
     error = (first_half - second_half) / 2
     return Measurement(taps, error, rate_hz, max(round_trip_ms, 0), device.name, device.rate_hz)
 
 
-def _record(link: Link, rate_hz: int, seconds: float, advance: float) -> tuple[Signal, Signal]:
+def _record(driver: Driver, rate_hz: int, seconds: float, advance: float) -> tuple[Signal, Signal]:
     """The probe and its return as [ear, sample] at `rate_hz`, the return `advance` samples on."""
-    level_dbfs = link.wiring.probe_dbfs + probing.LONG_LOUDER_DB
+    level_dbfs = driver.wiring.probe_dbfs + probing.LONG_LOUDER_DB
     probe = Probe(
-        duration_ms=1000 * seconds, level_dbfs=level_dbfs, seed=link.sample, top_hz=rate_hz / 2
+        duration_ms=1000 * seconds, level_dbfs=level_dbfs, seed=driver.sample, top_hz=rate_hz / 2
     )
-    clipped = link.counts.clipped
-    played, mic = link.play(probe, link.buffered_s + probing.LONG_TAIL_S)
+    clipped = driver.counts.clipped
+    played, mic = driver.play(probe, driver.buffered_s + probing.LONG_TAIL_S)
     if not mic.any(0).all():
         raise OtoloopError(probing.SILENCE)
-    if link.counts.clipped - clipped > len(mic) / 1000:
+    if driver.counts.clipped - clipped > len(mic) / 1000:
         raise OtoloopError("The microphone clips. Turn the input's gain down, and measure again.")
 
-    frames, samples = ticks(rate_hz, link.config.rate_hz)
+    frames, samples = ticks(rate_hz, driver.config.rate_hz)
     periods = 1 << ceil(np.log2(len(mic) / frames + 1))
     turn = np.exp(2j * np.pi * advance * np.fft.rfftfreq(periods * samples))
 

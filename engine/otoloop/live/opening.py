@@ -1,10 +1,10 @@
-"""From a rig to its device, or to a link for measuring with."""
+"""From a rig to its device, or to a driver for measuring with."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from otoloop.config import Config
-from otoloop.live.link import Link
+from otoloop.live.driver import Driver
 from otoloop.live.portaudio import Device, find_device
 from otoloop.live.rig import Rig
 from otoloop.live.wiring import wire
@@ -28,8 +28,8 @@ def open_device(rig: Rig) -> Iterator[Device]:
 
 
 @contextmanager
-def open_link(rig: Rig, config: Config) -> Iterator[Link]:
-    """A running link that stays muted, and whose canceller does not adapt."""
-    with open_device(rig) as device, Link(wire(config, device)) as link:
-        link.change("brake", "hold")
-        yield link
+def open_driver(rig: Rig, config: Config) -> Iterator[Driver]:
+    """A running driver that stays muted, and whose canceller does not adapt."""
+    with open_device(rig) as device, Driver(wire(config, device)) as driver:
+        driver.change("brake", "hold")
+        yield driver

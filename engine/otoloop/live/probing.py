@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from otoloop.core.probes import Probe
-from otoloop.live.link import Link
+from otoloop.live.driver import Driver
 from otoloop.live.response import Response, drift_ppm, find_response, follow
 from otoloop.sound import Samples
 
@@ -20,30 +20,30 @@ SILENCE = (
 )
 
 
-def probe_loop(link: Link, long: bool = False, quieter_db: float = 0) -> list[Response]:
+def probe_loop(driver: Driver, long: bool = False, quieter_db: float = 0) -> list[Response]:
     """Each ear's response, from the engine's output back to its input."""
-    level_dbfs = link.wiring.probe_dbfs + (LONG_LOUDER_DB if long else 0) - quieter_db
+    level_dbfs = driver.wiring.probe_dbfs + (LONG_LOUDER_DB if long else 0) - quieter_db
     probe = Probe(
-        duration_ms=LONG_MS if long else SHORT_MS, level_dbfs=level_dbfs, seed=link.sample
+        duration_ms=LONG_MS if long else SHORT_MS, level_dbfs=level_dbfs, seed=driver.sample
     )
-    played, mic = link.play(probe, _tail_s(link, LONG_TAIL_S if long else TAIL_S))
-    return [find_response(*ear, link.config.rate_hz) for ear in zip(played.T, mic.T, strict=True)]
+    played, mic = driver.play(probe, _tail_s(driver, LONG_TAIL_S if long else TAIL_S))
+    return [find_response(*ear, driver.config.rate_hz) for ear in zip(played.T, mic.T, strict=True)]
 
 
-def spare_db(link: Link, background: Samples, responses: list[Response]) -> float:
+def spare_db(driver: Driver, background: Samples, responses: list[Response]) -> float:
     """By how much a probe may be quieter than usual and still stand out, where these paths are
     strong, from a background[frame, ear] like this one. It then hides under the amplified sound."""
     needed = [
         r.equal_echo_dbfs(ear) for r, ear in zip(responses, background.T, strict=True) if r.heard
     ]
-    return min(max(link.wiring.probe_dbfs - max(needed) - ABOVE_BACKGROUND_DB, 0), MOST_SPARED_DB)
+    return min(max(driver.wiring.probe_dbfs - max(needed) - ABOVE_BACKGROUND_DB, 0), MOST_SPARED_DB)
 
 
-def probe_drift(link: Link, ear: int) -> float:
+def probe_drift(driver: Driver, ear: int) -> float:
     """The speed at which the round trip grows, in parts per million; 0 if it stands still."""
-    probe = Probe(duration_ms=DRIFT_MS, level_dbfs=link.wiring.probe_dbfs, seed=link.sample)
-    played, mic = link.play(probe, _tail_s(link, TAIL_S))
-    return drift_ppm(*follow(played[:, ear], mic[:, ear], link.config.rate_hz, parts=6))
+    probe = Probe(duration_ms=DRIFT_MS, level_dbfs=driver.wiring.probe_dbfs, seed=driver.sample)
+    played, mic = driver.play(probe, _tail_s(driver, TAIL_S))
+    return drift_ppm(*follow(played[:, ear], mic[:, ear], driver.config.rate_hz, parts=6))
 
 
 def drift_message(ppm: float) -> str:
@@ -78,12 +78,12 @@ class Delay:
         )
 
 
-def whole_delay(link: Link, measured: bool) -> Delay:
-    delays, conversion_ms = link.engine.delays, link.wiring.conversion_ms
-    sample_ms = 1000 / link.config.rate_hz
+def whole_delay(driver: Driver, measured: bool) -> Delay:
+    delays, conversion_ms = driver.engine.delays, driver.wiring.conversion_ms
+    sample_ms = 1000 / driver.config.rate_hz
     engine_ms = delays.forward * sample_ms + conversion_ms
     rig_ms = max(delays.round_trip * sample_ms - conversion_ms, 0)
-    rig_ms = rig_ms if measured else 1000 * max(link.stream.latency_s, link.block_s)
+    rig_ms = rig_ms if measured else 1000 * max(driver.stream.latency_s, driver.block_s)
     total_ms = engine_ms + rig_ms
     if total_ms <= BUDGET_MS:
         advice = None
@@ -91,11 +91,11 @@ def whole_delay(link: Link, measured: bool) -> Delay:
         advice = "Lower forward.delay_ms, or use --config low-latency."
     else:
         advice = (
-            f"Use smaller blocks than {link.counts.block_frames} frames (--block, or the JACK"
+            f"Use smaller blocks than {driver.counts.block_frames} frames (--block, or the JACK"
             " server's period), a quicker --host-api, and a wired interface."
         )
     return Delay(total_ms, rig_ms, engine_ms, measured, advice)
 
 
-def _tail_s(link: Link, spare_s: float) -> float:
-    return max(link.buffered_s, link.engine.delays.round_trip / link.config.rate_hz) + spare_s
+def _tail_s(driver: Driver, spare_s: float) -> float:
+    return max(driver.buffered_s, driver.engine.delays.round_trip / driver.config.rate_hz) + spare_s

@@ -13,7 +13,7 @@ import numpy as np
 
 from otoloop.errors import OtoloopError
 from otoloop.files import to_json
-from otoloop.live.link import SIGNALS, Link, Stretch
+from otoloop.live.driver import SIGNALS, Driver, Stretch
 from otoloop.live.wav import GrowingWav
 from otoloop.paths import path_file
 from otoloop.settings import to_yaml
@@ -40,10 +40,10 @@ def check_folder(folder: Path) -> None:
 class Recorder:
     """After a fault the recording ends, whole up to there, and the sound goes on."""
 
-    def __init__(self, folder: Path, link: Link, note: Callable[[str], None]) -> None:
+    def __init__(self, folder: Path, driver: Driver, note: Callable[[str], None]) -> None:
         self.folder, self._note = folder, note
         self.fault: str | None = None
-        self._rate_hz = link.config.rate_hz
+        self._rate_hz = driver.config.rate_hz
         self._waiting: deque[Stretch] = deque()
         self._taken = self._written = 0
         self._told_behind = False
@@ -52,10 +52,10 @@ class Recorder:
         folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as files:
             self._events = files.enter_context((folder / EVENTS).open("xb", buffering=0))
-            self._describe(link)
+            self._describe(driver)
             self._sounds = [
                 files.enter_context(
-                    closing(GrowingWav(folder / f"{name}.wav", self._rate_hz, link.config.ears))
+                    closing(GrowingWav(folder / f"{name}.wav", self._rate_hz, driver.config.ears))
                 )
                 for name in SIGNALS
             ]
@@ -87,8 +87,8 @@ class Recorder:
         if self._thread.is_alive():
             self._fail("the disk has stopped answering")
 
-    def _describe(self, link: Link) -> None:
-        config, device = link.config, link.wiring.device
+    def _describe(self, driver: Driver) -> None:
+        config, device = driver.config, driver.wiring.device
         if start_path := config.canceller.start_path:
             (self.folder / "start").mkdir(exist_ok=True)
             shutil.copy(path_file(start_path), self.folder / "start")
@@ -100,11 +100,11 @@ class Recorder:
             "device": device.name,
             "host_api": device.host_api,
             "device_rate_hz": device.rate_hz,
-            "conversion_ms": link.wiring.conversion_ms,
+            "conversion_ms": driver.wiring.conversion_ms,
             "rig": device.rig.model_dump(mode="json"),
-            "vector": link.vector,
-            "first_round_trip": link.first_round_trip,
-            "max_round_trip": link.engine.max_round_trip,
+            "vector": driver.vector,
+            "first_round_trip": driver.first_round_trip,
+            "max_round_trip": driver.engine.max_round_trip,
         }
         (self.folder / DETAILS).write_text(to_json(details) + "\n", encoding="utf-8")
 

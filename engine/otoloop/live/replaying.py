@@ -16,7 +16,7 @@ from otoloop.core.engine import Engine
 from otoloop.core.kernel import lib, vector_targets
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, existing_file, protect_inputs, read_text, replacing
-from otoloop.live.link import ALERTS
+from otoloop.live.driver import ALERTS
 from otoloop.live.recording import CONFIG, DETAILS, EVENTS, FORMAT
 from otoloop.sound import create_sound, open_sound
 

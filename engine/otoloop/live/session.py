@@ -16,11 +16,11 @@ from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.live import probing
-from otoloop.live.keeper import Keeper
-from otoloop.live.link import Link, StoppedError, Timing
+from otoloop.live.driver import Driver, StoppedError, Timing
 from otoloop.live.opening import open_device
 from otoloop.live.recording import Recorder, check_folder
 from otoloop.live.rig import Rig, load_rig
+from otoloop.live.supervisor import Supervisor
 from otoloop.live.wiring import wire
 from otoloop.offline.post import check_post
 
@@ -111,65 +111,69 @@ class Session:
 
     def bypass(self, bypassed: bool = True) -> None:
         """Take the canceller out, at a gain that is stable without it."""
-        keeper = self._running()
-        keeper.switch(keeper.chosen, bypassed)
+        supervisor = self._running()
+        supervisor.switch(supervisor.chosen, bypassed)
 
     def use_canceller(self, config: Config | PathLike) -> None:
         """Switch to the canceller of a preset, file or configuration. Each keeps what it learns."""
-        keeper = self._running()
-        keeper.switch(load_config(config).canceller, keeper.bypassed)
+        supervisor = self._running()
+        supervisor.switch(load_config(config).canceller, supervisor.bypassed)
 
     def refit(self, keys: Mapping[str, Any], ear: int | None = None) -> None:
         """Change keys of the fitting, such as {"left.gain_db": 20}."""
         self._running()
-        self._link.change("fitting", dict(keys), ear)
+        self._driver.change("fitting", dict(keys), ear)
 
     def feedback_estimate(self, ear: int = 0) -> NDArray[np.float32]:
         self._running()
-        return self._link.engine.feedback_estimate(ear)
+        return self._driver.engine.feedback_estimate(ear)
 
     @property
     def opened(self) -> bool:
         """False only if it was stopped before the device had opened."""
-        return hasattr(self, "_keeper")
+        return hasattr(self, "_supervisor")
 
     def status(self) -> LiveStatus:
         """It never waits for the audio thread, and still answers after the session has ended."""
         if not self.opened:
             raise OtoloopError("This session has not started. Use it in a `with` block.")
-        link, keeper = self._link, self._keeper
-        states = {"silent": link.silent, "muted": keeper.muted, "aligning": keeper.aligning}
+        driver, supervisor = self._driver, self._supervisor
+        states = {
+            "silent": driver.silent,
+            "muted": supervisor.muted,
+            "aligning": supervisor.aligning,
+        }
         return LiveStatus(
-            link.sample / link.config.rate_hz,
+            driver.sample / driver.config.rate_hz,
             next((state for state, holds in states.items() if holds), "running"),
-            tuple(link.status(ear) for ear in range(link.config.ears)),
-            tuple(keeper.gains_db),
-            tuple(r.stable_gain_db if r.heard else None for r in keeper.responses),
-            keeper.chosen.rule,
-            keeper.muted,
-            keeper.bypassed,
-            keeper.frozen,
-            keeper.realignments,
-            probing.whole_delay(link, keeper.heard),
-            link.timing(),
+            tuple(driver.status(ear) for ear in range(driver.config.ears)),
+            tuple(supervisor.gains_db),
+            tuple(r.stable_gain_db if r.heard else None for r in supervisor.responses),
+            supervisor.chosen.rule,
+            supervisor.muted,
+            supervisor.bypassed,
+            supervisor.frozen,
+            supervisor.realignments,
+            probing.whole_delay(driver, supervisor.heard),
+            driver.timing(),
         )
 
     def _run(self) -> None:
         try:
             with ExitStack() as stack:
                 self.wiring = wire(self.config, stack.enter_context(open_device(self.rig)))
-                self._link = link = Link(self.wiring, stopping=self._stopping)
-                stack.callback(link.stream.close)
-                self._keeper = Keeper(link, self._note)
+                self._driver = driver = Driver(self.wiring, stopping=self._stopping)
+                stack.callback(driver.stream.close)
+                self._supervisor = Supervisor(driver, self._note)
                 if self._folder:
-                    self._recorder = Recorder(self._folder, link, self._note)
-                    link.listeners.append(stack.enter_context(closing(self._recorder)))
-                stack.enter_context(link)
-                self._note(self.wiring.describe(link.counts.block_frames))
-                self._keeper.start()
+                    self._recorder = Recorder(self._folder, driver, self._note)
+                    driver.listeners.append(stack.enter_context(closing(self._recorder)))
+                stack.enter_context(driver)
+                self._note(self.wiring.describe(driver.counts.block_frames))
+                self._supervisor.start()
                 self._ready.set()
                 while True:
-                    self._keeper.step()
+                    self._supervisor.step()
         except StoppedError:
             pass
         except BaseException as error:
@@ -177,11 +181,11 @@ class Session:
         finally:
             self._ready.set()
 
-    def _running(self) -> Keeper:
+    def _running(self) -> Supervisor:
         self._raise_fault()
         if not (self._ready.is_set() and self._thread.is_alive()):
             raise OtoloopError("This session is not running. Use it in a `with` block.")
-        return self._keeper
+        return self._supervisor
 
     def _raise_fault(self) -> None:
         if self._error:

@@ -44,7 +44,7 @@ def calibrate_command(
     from otoloop.config import load_config
     from otoloop.live import calibrating
     from otoloop.live.ending import ending_well
-    from otoloop.live.opening import open_link
+    from otoloop.live.opening import open_driver
     from otoloop.live.rig import EarCalibration, store_calibration
     from otoloop.settings import validated
 
@@ -64,10 +64,10 @@ def calibrate_command(
         raise OtoloopError("Take the earpiece out of the ear, and confirm with --out-of-ear.")
 
     uncalibrated = profile.model_copy(update={"calibration": ()})
-    with ending_well(), open_link(uncalibrated, load_config("off")) as link:
-        ear = link.wiring.ears[0]
+    with ending_well(), open_driver(uncalibrated, load_config("off")) as driver:
+        ear = driver.wiring.ears[0]
         entry = EarCalibration(
-            device=link.wiring.device.name,
+            device=driver.wiring.device.name,
             input_channel=ear.input_channel,
             output_channel=ear.output_channel,
         )
@@ -77,30 +77,30 @@ def calibrate_command(
 
         def ask(question: str, default: float | None = None) -> float:
             return calibrating.while_running(
-                link, lambda: _checked(typer.prompt(question, default, type=float, err=True))
+                driver, lambda: _checked(typer.prompt(question, default, type=float, err=True))
             )
 
         def pause(instruction: str) -> None:
             note(f"{instruction} Then press Enter.")
-            calibrating.while_running(link, lambda: len(sys.stdin.readline()))
+            calibrating.while_running(driver, lambda: len(sys.stdin.readline()))
 
         if guided:
             calibrator_db_spl = ask("1. Put the calibrator on the microphone. Its dB SPL", 94)
         if calibrator_db_spl is not None:
-            values["mic_db_spl"] = round(calibrator_db_spl - calibrating.calibrator_dbfs(link), 2)
+            values["mic_db_spl"] = round(calibrator_db_spl - calibrating.calibrator_dbfs(driver), 2)
         if guided:
             pause("2. Put the receiver on the meter's coupler.")
-            calibrating.start_tone(link)
+            calibrating.start_tone(driver)
             meter_db_spl = ask("   A 1 kHz tone is playing. The meter's dB SPL")
-            link.change("probe", None)
+            driver.change("probe", None)
             pause("3. Lay the earpiece in the open, with its dome or mould on.")
         elif tone_seconds:
-            note(f"Playing 1 kHz at {calibrating.tone_dbfs(link):g} dBFS. Read the meter.")
-            calibrating.start_tone(link)
-            link.wait(tone_seconds)
+            note(f"Playing 1 kHz at {calibrating.tone_dbfs(driver):g} dBFS. Read the meter.")
+            calibrating.start_tone(driver)
+            driver.wait(tone_seconds)
         if meter_db_spl is not None:
-            values["receiver_db_spl"] = round(meter_db_spl - calibrating.tone_dbfs(link), 2)
-            values["probe_return_db"] = round(calibrating.probe_return_db(link), 2)
+            values["receiver_db_spl"] = round(meter_db_spl - calibrating.tone_dbfs(driver), 2)
+            values["probe_return_db"] = round(calibrating.probe_return_db(driver), 2)
 
     entry = validated(EarCalibration, values, "These readings cannot be right")
     if calibrator_db_spl is not None or meter_db_spl is not None:

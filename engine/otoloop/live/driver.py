@@ -77,7 +77,7 @@ class Timing:
     worst_us: float
 
 
-class Link:
+class Driver:
     """It starts muted. `poll` must be called often, and from one thread: it is the heartbeat."""
 
     def __init__(
