@@ -14,7 +14,7 @@ from otoloop import load_config
 from otoloop.live import Rig, Session
 from otoloop.live.driver import Driver
 from otoloop.live.portaudio import find_device
-from otoloop.live.wiring import wire
+from otoloop.live.routing import route
 
 BLOCK_FRAMES, SETTLE_S = 48, 4
 
@@ -52,8 +52,8 @@ def aid(data, seconds, together):
 
 def pass_through(data, seconds, together):
     with Scene.load(data).earpiece(BLOCK_FRAMES):
-        wiring = wire(load_config("off"), find_device(Rig(device="earpiece")))
-        driver = Driver(wiring, callback="oto_live_pass_through")
+        routing = route(load_config("off"), find_device(Rig(device="earpiece")))
+        driver = Driver(routing, callback="oto_live_pass_through")
         with driver:
             row = watch("Pass-through", driver.timing, seconds, together)
     return row | {"Howl (ms)": "", "Realignments": ""}

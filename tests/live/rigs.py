@@ -19,8 +19,8 @@ from otoloop.live.devices import Endpoint
 from otoloop.live.driver import Driver
 from otoloop.live.earpiece import Acoustics, default_sound
 from otoloop.live.rig import Rig
+from otoloop.live.routing import route
 from otoloop.live.supervisor import Supervisor
-from otoloop.live.wiring import wire
 from otoloop.paths import modelled_path, stable_gain_db
 
 STABLE_DB = stable_gain_db(modelled_path("free"))
@@ -97,7 +97,7 @@ class SimulatedHost:
         self._ports = np.zeros((2, ears, max(self.blocks)), np.float32)
         self._buffer = ffi.callback("void *(void *, uint32_t)", lambda port, frames: port)
         mics, receivers = ([ffi.from_buffer(port) for port in side] for side in self._ports)
-        self.acoustics.wire(self._buffer, mics, receivers)
+        self.acoustics.connect(self._buffer, mics, receivers)
         self._queue = np.zeros((max(self.blocks), ears), np.float32)
         self._sizes = cycle(self.blocks)
         return self
@@ -153,7 +153,7 @@ class SimulatedAid:
     def __init__(self, overrides=HIGH_GAIN, preset="default", **host):
         self.host = simulated_host(**host)
         self.earpiece, self.notes = self.host.acoustics, []
-        self.driver = Driver(wire(load_config(preset, overrides), self.host))
+        self.driver = Driver(route(load_config(preset, overrides), self.host))
         self.supervisor = Supervisor(self.driver, self.notes.append)
         self.gains_db = []  # about every 5 ms
         self.driver.listeners.append(lambda _: self.gains_db.append(self.driver.status(0).gain_db))

@@ -8,7 +8,7 @@ from otoloop import load_config
 from otoloop.core.kernel import ffi, lib
 from otoloop.live import Rig, conversion_delay_ms
 from otoloop.live.driver import Driver
-from otoloop.live.wiring import wire
+from otoloop.live.routing import route
 
 NO_PATH = [np.zeros(1)]
 
@@ -17,7 +17,7 @@ def run(sound, rate_hz, blocks=(96,), overrides=None, preset="off", round_trip=N
     """What is heard in an open loop, less the host's own delay of one block."""
     host = simulated_host(rate_hz, blocks, sound=sound, paths=NO_PATH, **host)
     with Driver(
-        wire(load_config(preset, {"forward.gain_db": 0} | (overrides or {})), host)
+        route(load_config(preset, {"forward.gain_db": 0} | (overrides or {})), host)
     ) as driver:
         lib.oto_live_set_slack(driver.kernel, 1e6)
         if round_trip:
@@ -77,7 +77,7 @@ def test_dc_is_blocked():
 @pytest.mark.parametrize("rate_hz", [16_000, 44_100])
 def test_no_input_passes_the_ceiling_or_reaches_another_channel(rate_hz):
     host = simulated_host(rate_hz, ears=2, rig=Rig(input_channels=2, output_channels=2))
-    driver = Driver(wire(load_config("off", {"forward.gain_db": 60}), host))
+    driver = Driver(route(load_config("off", {"forward.gain_db": 60}), host))
     driver.change("mute", False)
     rng = np.random.default_rng(0)
     mic = rng.choice([-1, 1, 0, 50], (rate_hz * 9 // 10, 2)).astype(np.float32)
@@ -90,7 +90,7 @@ def test_no_input_passes_the_ceiling_or_reaches_another_channel(rate_hz):
 
 def test_it_fades_out_when_python_stops_polling():
     host = simulated_host(paths=NO_PATH)
-    with Driver(wire(load_config("off"), host)) as driver:
+    with Driver(route(load_config("off"), host)) as driver:
         driver.change("mute", False)
         driver.wait(0.1)
         host.wait(1.5)

@@ -7,7 +7,7 @@ from live.rigs import SimulatedAid, simulated_host
 from otoloop import OtoloopError, load_config
 from otoloop.live import Rig, load_rig
 from otoloop.live.devices import Endpoint, choose
-from otoloop.live.wiring import wire
+from otoloop.live.routing import route
 
 ENDPOINTS = [
     Endpoint(0, "default", "ALSA", 2, 2, 48_000),
@@ -54,24 +54,24 @@ def test_the_shipped_profile_loads_and_options_override_it():
 
 
 def test_a_configuration_cannot_raise_the_limits_or_drop_the_guard():
-    wiring = wire(load_config("slms", {"limiter.ceiling_dbfs": 0}), simulated_host())
-    assert (wiring.ceiling_dbfs, wiring.config.guard.enabled) == (-20, True)
-    assert wiring.config.forward.gain_db == 10
+    routing = route(load_config("slms", {"limiter.ceiling_dbfs": 0}), simulated_host())
+    assert (routing.ceiling_dbfs, routing.config.guard.enabled) == (-20, True)
+    assert routing.config.forward.gain_db == 10
 
 
 def test_a_fitting_needs_a_calibration_and_plays_in_its_own_ear():
     config = load_config("default", {"fitting.right": FITTING})
     with pytest.raises(OtoloopError, match="otoloop calibrate"):
-        wire(config, simulated_host(ears=2))
+        route(config, simulated_host(ears=2))
     rig = Rig(calibration=[ENTRY | {"input_channel": 2, "output_channel": 2}])
-    wiring = wire(config, simulated_host(ears=2, rig=rig))
-    assert [ear.output_channel for ear in wiring.ears] == [2]
-    assert wiring.config.calibration.receiver_db_spl == 110
+    routing = route(config, simulated_host(ears=2, rig=rig))
+    assert [ear.output_channel for ear in routing.ears] == [2]
+    assert routing.config.calibration.receiver_db_spl == 110
 
 
 def test_a_calibration_of_other_hardware_is_refused():
     with pytest.raises(OtoloopError, match="no calibration for"):
-        wire(load_config(), simulated_host(rig=Rig(calibration=[ENTRY | {"device": "other"}])))
+        route(load_config(), simulated_host(rig=Rig(calibration=[ENTRY | {"device": "other"}])))
 
 
 def test_each_calibrated_ear_is_limited_in_db_spl():
@@ -105,7 +105,7 @@ def test_calibrating_and_then_turning_the_knob(cli, plug, tmp_path):
     assert file.read_text().count("my note") == file.read_text().count("calibration:") == 1
 
     with SimulatedAid(rig=load_rig(file)) as aid:
-        assert aid.driver.wiring.ceiling_db_spl == pytest.approx(100)
+        assert aid.driver.routing.ceiling_db_spl == pytest.approx(100)
     aid = SimulatedAid(rig=load_rig(file))
     aid.earpiece.turn_volume(12)
     with pytest.raises(OtoloopError, match=r"Stayed muted.* 12 dB louder"), aid:

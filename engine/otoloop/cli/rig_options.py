@@ -21,25 +21,37 @@ HostApi = Annotated[
 Rate = Annotated[int | None, typer.Option(metavar="HZ", help="The device's rate.")]
 Block = Annotated[int | None, typer.Option(metavar="FRAMES", help="The device's block size.")]
 Inputs = Annotated[
-    str | None, typer.Option(metavar="N[,N]", help="The microphones' channels, from 1, left first.")
+    str | None,
+    typer.Option(
+        metavar="N,...",
+        help="The microphones' channels, from 1: left before right, front before rear.",
+    ),
 ]
 Outputs = Annotated[
     str | None, typer.Option(metavar="N[,N]", help="The receivers' channels, from 1, left first.")
 ]
 
-_KEYS = (
-    "device",
-    "output_device",
-    "host_api",
-    "rate_hz",
-    "block_frames",
-    "input_channels",
-    "output_channels",
-)
 
-
-def load(rig: str | None, *values: str | int | None) -> "profiles.Rig":
-    """`values` are the options above, in their order and without the profile."""
+def load(
+    rig: str | None,
+    *,
+    device: str | None,
+    output_device: str | None,
+    host_api: str | None,
+    rate: int | None,
+    block: int | None,
+    inputs: str | None,
+    outputs: str | None,
+) -> "profiles.Rig":
     from otoloop.live.rig import load_rig
 
-    return load_rig(rig, dict(zip(_KEYS, values, strict=True)))
+    overrides = {
+        "device": device,
+        "output_device": output_device,
+        "host_api": host_api,
+        "rate_hz": rate,
+        "block_frames": block,
+        "input_channels": inputs,
+        "output_channels": outputs,
+    }
+    return load_rig(rig, overrides)

@@ -11,7 +11,7 @@ from otoloop.errors import OtoloopError
 from otoloop.live import probing
 from otoloop.live.driver import Driver
 from otoloop.live.response import Response
-from otoloop.live.wiring import Wiring
+from otoloop.live.routing import Routing
 from otoloop.units import power_to_db
 
 TONE_HZ = 1000
@@ -49,7 +49,7 @@ def calibrator_dbfs(driver: Driver) -> float:
 
 def tone_dbfs(driver: Driver) -> float:
     """It depends only on the rig, so a reading taken in one run holds in the next."""
-    return driver.wiring.ceiling_dbfs - TONE_BELOW_CEILING_DB
+    return driver.routing.ceiling_dbfs - TONE_BELOW_CEILING_DB
 
 
 def start_tone(driver: Driver) -> None:
@@ -81,9 +81,9 @@ def while_running(driver: Driver, question: Callable[[], float]) -> float:
     return answer.result()
 
 
-def turned_knob(wiring: Wiring, responses: list[Response]) -> str | None:
+def turned_knob(routing: Routing, responses: list[Response]) -> str | None:
     """Why the calibration no longer holds, if the probe shows that."""
-    for ear, response in zip(wiring.ears, responses, strict=True):
+    for ear, response in zip(routing.ears, responses, strict=True):
         stored_db = ear.calibration.probe_return_db if ear.calibration else None
         if stored_db is None or not response.heard:
             continue

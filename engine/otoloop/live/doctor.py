@@ -27,7 +27,7 @@ def examine(rig: Rig, config: Config) -> list[Check]:
         driver.wait(0.2)  # connecting may itself cause an xrun
         xruns = driver.timing().xruns
         mic = driver.play(None, LISTEN_S)[1]
-        checks = [Check("device", True, driver.wiring.describe(driver.counts.block_frames))]
+        checks = [Check("device", True, driver.routing.describe(driver.counts.block_frames))]
         if driver.silent:
             return [*checks, Check("silence", False, probing.SILENCE)]
         levels = ", ".join(f"{db:.0f}" for db in power_to_db(np.mean(mic**2, axis=0)))
@@ -52,8 +52,8 @@ def _check_loop(driver: Driver) -> list[Check]:
         checks = [Check("path", True, finding)]
     delay = probing.whole_delay(driver, bool(heard))
     checks.append(Check("delay", not delay.advice, str(delay)))
-    if driver.wiring.calibrated:
-        fault = turned_knob(driver.wiring, responses)
+    if driver.routing.calibrated:
+        fault = turned_knob(driver.routing, responses)
         checks.append(Check("calibration", not fault, fault or "The probe is no louder than then."))
     return checks
 

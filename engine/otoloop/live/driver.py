@@ -17,7 +17,7 @@ from otoloop.core.probes import Probe
 from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
 from otoloop.live.conversion import phase_table, ticks
-from otoloop.live.wiring import Wiring
+from otoloop.live.routing import Routing
 from otoloop.sound import Samples
 from otoloop.units import from_db
 
@@ -82,14 +82,14 @@ class Driver:
 
     def __init__(
         self,
-        wiring: Wiring,
+        routing: Routing,
         *,
         stopping: threading.Event | None = None,
         dc_hz: float = DC_HZ,
         callback: str = "oto_live_callback",
     ) -> None:
-        config, device, ears = wiring.config, wiring.device, wiring.ears
-        self.wiring, self.config = wiring, config
+        config, device, ears = routing.config, routing.device, routing.ears
+        self.routing, self.config = routing, config
         self.first_round_trip = max(2 * HOP, config.samples(FIRST_ROUND_TRIP_MS))
         self.engine = Engine(
             config, self.first_round_trip, max_round_trip=config.samples(MAX_ROUND_TRIP_MS)
@@ -116,7 +116,7 @@ class Driver:
             "outputs": [ear.output_channel - 1 for ear in ears],
             "input_trims": [from_db(ear.input_trim_db) for ear in ears],
             "output_trims": [from_db(ear.output_trim_db) for ear in ears],
-            "ceiling": np.nextafter(np.float32(from_db(wiring.ceiling_dbfs)), np.float32(0)),
+            "ceiling": np.nextafter(np.float32(from_db(routing.ceiling_dbfs)), np.float32(0)),
             "dc_hz": dc_hz,
             "watchdog_s": WATCHDOG_S,
             "recorded_hops": QUEUED_HOPS,
@@ -242,11 +242,11 @@ class Driver:
     @property
     def silent(self) -> bool:
         """Whether a microphone has been giving exact zeros, which no working one does."""
-        return bool(self.counts.silent > SILENT_S * self.wiring.device.rate_hz)
+        return bool(self.counts.silent > SILENT_S * self.routing.device.rate_hz)
 
     @property
     def block_s(self) -> float:
-        return float(self.counts.block_frames / self.wiring.device.rate_hz)
+        return float(self.counts.block_frames / self.routing.device.rate_hz)
 
     @property
     def buffered_s(self) -> float:
@@ -268,7 +268,7 @@ class Driver:
             self._lose("has left its JACK server")
 
     def _lose(self, cause: str) -> NoReturn:
-        raise DeviceLostError(f"The device '{self.wiring.device.name}' {cause}.")
+        raise DeviceLostError(f"The device '{self.routing.device.name}' {cause}.")
 
     def _take(self) -> None:
         ears = self.config.ears

@@ -67,7 +67,7 @@ class Acoustics:
         self._scene: dict[str, float] = {"path": 0, "sound_gain": 1, "volume": 1}
         self.kernel: Pointer = None
 
-    def wire(
+    def connect(
         self, port_buffer: Pointer, microphones: list[Pointer], receivers: list[Pointer]
     ) -> None:
         settings = {
@@ -146,7 +146,7 @@ class SoftwareEarpiece(Acoustics):
             numbers = range(1, self.ears + 1)
             microphones = [client.port(f"microphone_{n}", is_input=False) for n in numbers]
             receivers = [client.port(f"receiver_{n}", is_input=True) for n in numbers]
-            self.wire(client.port_buffer, microphones, receivers)
+            self.connect(client.port_buffer, microphones, receivers)
             client.run(ffi.addressof(lib, "oto_earpiece_process"), self.kernel)
             stack.callback(_choose_server, os.environ.get("JACK_DEFAULT_SERVER"))
             _choose_server(self.server.name)

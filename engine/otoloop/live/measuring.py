@@ -26,7 +26,7 @@ from otoloop.live.response import (
     follow,
 )
 from otoloop.live.rig import Rig, load_rig
-from otoloop.live.wiring import wire
+from otoloop.live.routing import route
 from otoloop.paths import stable_gain_db
 from otoloop.pictures import literal, new_figure, save_figure
 from otoloop.sound import Samples
@@ -93,7 +93,7 @@ def measure(
             "ears": config.ears,
             "limiter": config.limiter.model_dump(),
         }
-        with Driver(wire(load_config("off", bare), found), dc_hz=0) as driver:
+        with Driver(route(load_config("off", bare), found), dc_hz=0) as driver:
             result = _measure(driver, config.rate_hz, FIRST_S)
             if result is None or min(result.snr_db) < GOOD_SNR_DB:
                 result = _measure(driver, config.rate_hz, LONGER_S)
@@ -106,7 +106,7 @@ def measure(
 
 
 def _measure(driver: Driver, rate_hz: int, seconds: float) -> Measurement | None:
-    device = driver.wiring.device
+    device = driver.routing.device
     # No echo comes sooner than a block, so the taps' grid starts there.
     origin = driver.block_s * rate_hz
     for _ in range(ATTEMPTS):
@@ -134,14 +134,14 @@ def _measure(driver: Driver, rate_hz: int, seconds: float) -> Measurement | None
     taps, first_half, second_half = np.transpose(
         [[_at(response, lags) for response in ear] for ear in ears], (1, 2, 0)
     ).astype(np.float32)
-    round_trip_ms = 1000 * (start + origin % 1) / rate_hz - driver.wiring.conversion_ms
+    round_trip_ms = 1000 * (start + origin % 1) / rate_hz - driver.routing.conversion_ms
     error = (first_half - second_half) / 2
     return Measurement(taps, error, rate_hz, max(round_trip_ms, 0), device.name, device.rate_hz)
 
 
 def _record(driver: Driver, rate_hz: int, seconds: float, advance: float) -> tuple[Signal, Signal]:
     """The probe and its return as [ear, sample] at `rate_hz`, the return `advance` samples on."""
-    level_dbfs = driver.wiring.probe_dbfs + probing.LONG_LOUDER_DB
+    level_dbfs = driver.routing.probe_dbfs + probing.LONG_LOUDER_DB
     probe = Probe(
         duration_ms=1000 * seconds, level_dbfs=level_dbfs, seed=driver.sample, top_hz=rate_hz / 2
     )

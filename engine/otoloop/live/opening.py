@@ -7,7 +7,7 @@ from otoloop.config import Config
 from otoloop.live.driver import Driver
 from otoloop.live.portaudio import Device, find_device
 from otoloop.live.rig import Rig
-from otoloop.live.wiring import wire
+from otoloop.live.routing import route
 
 SIMULATED = "simulated"
 
@@ -30,6 +30,6 @@ def open_device(rig: Rig) -> Iterator[Device]:
 @contextmanager
 def open_driver(rig: Rig, config: Config) -> Iterator[Driver]:
     """A running driver that stays muted, and whose canceller does not adapt."""
-    with open_device(rig) as device, Driver(wire(config, device)) as driver:
+    with open_device(rig) as device, Driver(route(config, device)) as driver:
         driver.change("brake", "hold")
         yield driver

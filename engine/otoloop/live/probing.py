@@ -22,7 +22,7 @@ SILENCE = (
 
 def probe_loop(driver: Driver, long: bool = False, quieter_db: float = 0) -> list[Response]:
     """Each ear's response, from the engine's output back to its input."""
-    level_dbfs = driver.wiring.probe_dbfs + (LONG_LOUDER_DB if long else 0) - quieter_db
+    level_dbfs = driver.routing.probe_dbfs + (LONG_LOUDER_DB if long else 0) - quieter_db
     probe = Probe(
         duration_ms=LONG_MS if long else SHORT_MS, level_dbfs=level_dbfs, seed=driver.sample
     )
@@ -36,12 +36,14 @@ def spare_db(driver: Driver, background: Samples, responses: list[Response]) -> 
     needed = [
         r.equal_echo_dbfs(ear) for r, ear in zip(responses, background.T, strict=True) if r.heard
     ]
-    return min(max(driver.wiring.probe_dbfs - max(needed) - ABOVE_BACKGROUND_DB, 0), MOST_SPARED_DB)
+    return min(
+        max(driver.routing.probe_dbfs - max(needed) - ABOVE_BACKGROUND_DB, 0), MOST_SPARED_DB
+    )
 
 
 def probe_drift(driver: Driver, ear: int) -> float:
     """The speed at which the round trip grows, in parts per million; 0 if it stands still."""
-    probe = Probe(duration_ms=DRIFT_MS, level_dbfs=driver.wiring.probe_dbfs, seed=driver.sample)
+    probe = Probe(duration_ms=DRIFT_MS, level_dbfs=driver.routing.probe_dbfs, seed=driver.sample)
     played, mic = driver.play(probe, _tail_s(driver, TAIL_S))
     return drift_ppm(*follow(played[:, ear], mic[:, ear], driver.config.rate_hz, parts=6))
 
@@ -79,7 +81,7 @@ class Delay:
 
 
 def whole_delay(driver: Driver, measured: bool) -> Delay:
-    delays, conversion_ms = driver.engine.delays, driver.wiring.conversion_ms
+    delays, conversion_ms = driver.engine.delays, driver.routing.conversion_ms
     sample_ms = 1000 / driver.config.rate_hz
     engine_ms = delays.forward * sample_ms + conversion_ms
     rig_ms = max(delays.round_trip * sample_ms - conversion_ms, 0)

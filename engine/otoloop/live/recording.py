@@ -88,7 +88,7 @@ class Recorder:
             self._fail("the disk has stopped answering")
 
     def _describe(self, driver: Driver) -> None:
-        config, device = driver.config, driver.wiring.device
+        config, device = driver.config, driver.routing.device
         if start_path := config.canceller.start_path:
             (self.folder / "start").mkdir(exist_ok=True)
             shutil.copy(path_file(start_path), self.folder / "start")
@@ -100,7 +100,7 @@ class Recorder:
             "device": device.name,
             "host_api": device.host_api,
             "device_rate_hz": device.rate_hz,
-            "conversion_ms": driver.wiring.conversion_ms,
+            "conversion_ms": driver.routing.conversion_ms,
             "rig": device.rig.model_dump(mode="json"),
             "vector": driver.vector,
             "first_round_trip": driver.first_round_trip,

@@ -20,8 +20,8 @@ from otoloop.live.driver import Driver, StoppedError, Timing
 from otoloop.live.opening import open_device
 from otoloop.live.recording import Recorder, check_folder
 from otoloop.live.rig import Rig, load_rig
+from otoloop.live.routing import route
 from otoloop.live.supervisor import Supervisor
-from otoloop.live.wiring import wire
 from otoloop.offline.post import check_post
 
 KEPT_NOTES = 200
@@ -161,15 +161,15 @@ class Session:
     def _run(self) -> None:
         try:
             with ExitStack() as stack:
-                self.wiring = wire(self.config, stack.enter_context(open_device(self.rig)))
-                self._driver = driver = Driver(self.wiring, stopping=self._stopping)
+                self.routing = route(self.config, stack.enter_context(open_device(self.rig)))
+                self._driver = driver = Driver(self.routing, stopping=self._stopping)
                 stack.callback(driver.stream.close)
                 self._supervisor = Supervisor(driver, self._note)
                 if self._folder:
                     self._recorder = Recorder(self._folder, driver, self._note)
                     driver.listeners.append(stack.enter_context(closing(self._recorder)))
                 stack.enter_context(driver)
-                self._note(self.wiring.describe(driver.counts.block_frames))
+                self._note(self.routing.describe(driver.counts.block_frames))
                 self._supervisor.start()
                 self._ready.set()
                 while True:

@@ -141,11 +141,11 @@ class Supervisor:
             return  # still held, until the microphone comes to life
         self.responses = found
         if not self.heard:
-            if not (first and driver.wiring.calibrated):
+            if not (first and driver.routing.calibrated):
                 self._fits = False
                 self._open("free", interim=True)
             self.responses = probing.probe_loop(driver, long=True)
-        if first and (fault := turned_knob(driver.wiring, self.responses)):
+        if first and (fault := turned_knob(driver.routing, self.responses)):
             raise OtoloopError(f"Stayed muted. {fault}")
         if self.heard:
             self._place(first)
@@ -191,7 +191,7 @@ class Supervisor:
             again = probing.probe_loop(driver)
             moved, likeness = compare(found, [again[ear] for ear in ears])
             moved = abs(moved - self._fits * self._fine_ticks / driver.sample_ticks)
-            device = driver.wiring.device
+            device = driver.routing.device
             may_drift = first and (moved > STILL_SAMPLES or device.input != device.output)
             if may_drift and (ppm := probing.probe_drift(driver, ears[0])):
                 raise OtoloopError(probing.drift_message(ppm))

@@ -57,17 +57,25 @@ def calibrate_command(
         if reading is not None:
             _checked(reading)
     existing = str(rig.resolve()) if rig.exists() else None
-    given = device, output_device, host_api, rate, block, inputs, outputs
-    profile = rig_options.load(existing, *given)
+    profile = rig_options.load(
+        existing,
+        device=device,
+        output_device=output_device,
+        host_api=host_api,
+        rate=rate,
+        block=block,
+        inputs=inputs,
+        outputs=outputs,
+    )
     note(WARNING)
     if not (out_of_ear or (sys.stdin.isatty() and typer.confirm("Is it out?", err=True))):
         raise OtoloopError("Take the earpiece out of the ear, and confirm with --out-of-ear.")
 
     uncalibrated = profile.model_copy(update={"calibration": ()})
     with ending_well(), open_driver(uncalibrated, load_config("off")) as driver:
-        ear = driver.wiring.ears[0]
+        ear = driver.routing.ears[0]
         entry = EarCalibration(
-            device=driver.wiring.device.name,
+            device=driver.routing.device.name,
             input_channel=ear.input_channel,
             output_channel=ear.output_channel,
         )

@@ -48,7 +48,16 @@ def doctor_command(
     from otoloop.settings import parse_assignments
 
     resolved = load_config(config, parse_assignments(settings))
-    profile = rig_options.load(rig, device, output_device, host_api, rate, block, inputs, outputs)
+    profile = rig_options.load(
+        rig,
+        device=device,
+        output_device=output_device,
+        host_api=host_api,
+        rate=rate,
+        block=block,
+        inputs=inputs,
+        outputs=outputs,
+    )
     with ending_well():
         checks = examine(profile, resolved)
     faults = [check.name for check in checks if not check.ok]

@@ -48,7 +48,16 @@ def live_command(
     if not seconds > 0:
         raise OtoloopError(f"--seconds must be above 0, not {seconds:g}.")
     resolved, other = load_config(config, parse_assignments(settings)), load_config(versus)
-    profile = rig_options.load(rig, device, output_device, host_api, rate, block, inputs, outputs)
+    profile = rig_options.load(
+        rig,
+        device=device,
+        output_device=output_device,
+        host_api=host_api,
+        rate=rate,
+        block=block,
+        inputs=inputs,
+        outputs=outputs,
+    )
     # The control thread only queues its notes: a blocked terminal must not hold it up.
     notes: list[str] = []
     session = Session(config=resolved, rig=profile, record=record, on_note=notes.append)
@@ -78,9 +87,9 @@ def live_command(
         with progress_bar("Post-processing") as progress:
             run_post(resolved.post, record, progress)
     if json:
-        wiring = session.wiring
-        limits = {"ceiling_dbfs": wiring.ceiling_dbfs, "ceiling_db_spl": wiring.ceiling_db_spl}
-        about = {"device": wiring.device.name, "device_rate_hz": wiring.device.rate_hz} | limits
+        routing = session.routing
+        limits = {"ceiling_dbfs": routing.ceiling_dbfs, "ceiling_db_spl": routing.ceiling_db_spl}
+        about = {"device": routing.device.name, "device_rate_hz": routing.device.rate_hz} | limits
         extras = {"xruns": status.timing.xruns, "recording": record, "notes": list(session.notes)}
         print_json(about | asdict(status) | extras)
     else:

@@ -40,7 +40,16 @@ def measure_command(
     if out.exists() and not overwrite:
         raise OtoloopError(f"{out} exists. Choose another name, or pass --overwrite.")
     resolved = load_config(config, parse_assignments(settings))
-    profile = rig_options.load(rig, device, output_device, host_api, rate, block, inputs, outputs)
+    profile = rig_options.load(
+        rig,
+        device=device,
+        output_device=output_device,
+        host_api=host_api,
+        rate=rate,
+        block=block,
+        inputs=inputs,
+        outputs=outputs,
+    )
     with ending_well():
         result = measure(config=resolved, rig=profile)
     picture = out.with_suffix(".png")

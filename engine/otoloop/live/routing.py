@@ -25,7 +25,7 @@ class Ear:
 
 
 @dataclass(frozen=True)
-class Wiring:
+class Routing:
     device: Device
     config: Config  # as the engine runs it, between the converters
     ears: tuple[Ear, ...]
@@ -54,7 +54,7 @@ class Wiring:
         return f"{device.name} ({device.host_api}), {stream}. {limit}"
 
 
-def wire(config: Config, device: Device) -> Wiring:
+def route(config: Config, device: Device) -> Routing:
     """A configuration can lower the rig's limits, and never raise them."""
     rig = device.rig
     inputs = _channels(config, rig.input_channels, device.input.inputs, "input")
@@ -100,7 +100,7 @@ def wire(config: Config, device: Device) -> Wiring:
                 f" conversion alone take {conversion_ms + 0.25:.2f} ms."
             )
         overrides["forward.delay_ms"] = config.forward.delay_ms - conversion_ms
-    return Wiring(device, config.updated(overrides), ears, ceiling_dbfs, probe_dbfs, conversion_ms)
+    return Routing(device, config.updated(overrides), ears, ceiling_dbfs, probe_dbfs, conversion_ms)
 
 
 def _channels(
