@@ -1,26 +1,28 @@
-/* An xrun may or may not move the round trip, so the gain drops to a floor and has to be earned
- * back. A canceller that lines up takes power out of the microphone signal; one that does not adds
- * power. The gain follows that difference in the band where the path is strongest: after a harmless
- * xrun it is back within some tens of milliseconds, and after a shift it stays near the floor until
- * the recovery gives up and holds, for the control thread to measure the loop again. */
+/* Xrun recovery. An xrun may or may not move the round trip, so the gain drops to a floor until the
+ * canceller is verified. One that lines up takes power out of the microphone signal; one that does
+ * not adds power. The gain follows that ratio, the echo return loss enhancement (ERLE), in the band
+ * where the path is strongest: after a harmless xrun it is back within some tens of milliseconds,
+ * and after a shift it stays near the floor until the recovery times out and holds, for the control
+ * thread to measure the loop again. */
 #include "recovery.h"
 
-/* All per millisecond. The drift carries the gain up to where the feedback can be seen. */
-static const float DRIFT_DB = 0.3f, DB_PER_DB = 0.6f, MOST_DB = 4, FADE_DB = 4;
+/* All per millisecond. The ramp carries the gain up to where the feedback can be seen. */
+static const float RAMP_DB = 0.3f, DB_PER_DB = 0.6f, MAX_STEP_DB = 4, FADE_DB = 4;
 /* The bare loop is unstable from about this far above the floor. For each dB beyond, the canceller
- * must remove DUE dB, which one that is off by a whole cycle of the path's resonance cannot. */
-static const float UNSTABLE_DB = 8, DUE = 0.35f;
-static const float RESERVE_DB = 15; /* to be earned beyond the full gain */
-static const float PATIENCE_MS = 150, PATIENT_TRIPS = 3;
-static const float HARMFUL = 1.5f; /* cancelled over microphone power */
-static const float SWOLLEN = 100;  /* growth in power while it stays harmful */
+ * must remove REQUIRED_ERLE dB, which one that is off by a whole cycle of the path's resonance
+ * cannot. */
+static const float UNSTABLE_DB = 8, REQUIRED_ERLE = 0.35f;
+static const float RESERVE_DB = 15; /* to be verified beyond the full gain */
+static const float TIMEOUT_MS = 150, TIMEOUT_TRIPS = 3;
+static const float DIVERGED = 1.5f; /* cancelled over microphone power */
+static const float GROWTH = 100;    /* growth in power while it stays diverged */
 static const float SILENT = 1e-3f;
 
 void oto_recovery_init(oto_recovery *recovery, int rate_hz) {
     const float hop_ms = 1000.0f * OTO_HOP / (float)rate_hz;
     *recovery = (oto_recovery){.rate_hz = (float)rate_hz,
                                .hop_ms = hop_ms,
-                               .rise = oto_from_db(MOST_DB * hop_ms),
+                               .rise = oto_from_db(MAX_STEP_DB * hop_ms),
                                .fade = oto_from_db(-FADE_DB * hop_ms),
                                .share = 1};
 }
@@ -33,17 +35,17 @@ void oto_recovery_set_band(oto_recovery *recovery, float centre_hz) {
     recovery->a2 = (float)((1 - width) / (1 + width));
 }
 
-static void start_judging(oto_recovery *recovery, int round_trip) {
+static void start_verifying(oto_recovery *recovery, int round_trip) {
     if (recovery->mode != OTO_BRAKE_JUDGE || recovery->share == 1)
-        recovery->judged_ms = 0;
+        recovery->verifying_ms = 0;
     recovery->mode = OTO_BRAKE_JUDGE;
-    recovery->earned_db = 0;
+    recovery->restored_db = 0;
     recovery->settling = round_trip + OTO_HOP;
 }
 
 void oto_recovery_set_mode(oto_recovery *recovery, oto_brake_mode mode, int round_trip) {
     if (mode == OTO_BRAKE_RESUME && recovery->disturbed) {
-        start_judging(recovery, round_trip);
+        start_verifying(recovery, round_trip);
     } else if (mode == OTO_BRAKE_RESUME || mode == OTO_BRAKE_FREE) {
         recovery->mode = OTO_BRAKE_FREE;
     } else if (mode == OTO_BRAKE_HOLD) {
@@ -52,7 +54,7 @@ void oto_recovery_set_mode(oto_recovery *recovery, oto_brake_mode mode, int roun
     } else if (recovery->mode == OTO_BRAKE_HOLD) {
         recovery->disturbed = true;
     } else if (recovery->floor > 0) {
-        start_judging(recovery, round_trip);
+        start_verifying(recovery, round_trip);
     }
 }
 
@@ -71,25 +73,27 @@ static void measure(const oto_recovery *recovery, oto_band_meter *meter, const f
     meter->mean_power += oto_min(recovery->hop_ms / 4, 1) * (meter->power - meter->mean_power);
 }
 
-/* Returns the share of the gain that has been earned. */
-static float judge(oto_recovery *recovery, float gain, int round_trip) {
-    const float patience_ms =
-        PATIENCE_MS + PATIENT_TRIPS * 1000 * (float)round_trip / recovery->rate_hz;
+/* Returns the share of the gain that has been restored. */
+static float verify(oto_recovery *recovery, float gain, int round_trip) {
+    const float timeout_ms =
+        TIMEOUT_MS + TIMEOUT_TRIPS * 1000 * (float)round_trip / recovery->rate_hz;
     const float full_db = 20 * log10f(oto_max(gain / recovery->floor, 1));
     if (recovery->settling > 0) {
         recovery->settling -= OTO_HOP;
     } else {
-        float removed_db = 10 * log10f(recovery->mic.power / recovery->cancelled.power);
-        float due_db = DUE * oto_max(oto_min(recovery->earned_db, full_db) - UNSTABLE_DB, 0);
-        float step_db = oto_clamp(DRIFT_DB + DB_PER_DB * (removed_db - due_db), -MOST_DB, MOST_DB);
-        recovery->earned_db = oto_max(recovery->earned_db + step_db * recovery->hop_ms, 0);
-        recovery->judged_ms += recovery->hop_ms;
+        float erle_db = 10 * log10f(recovery->mic.power / recovery->cancelled.power);
+        float required_db =
+            REQUIRED_ERLE * oto_max(oto_min(recovery->restored_db, full_db) - UNSTABLE_DB, 0);
+        float step_db =
+            oto_clamp(RAMP_DB + DB_PER_DB * (erle_db - required_db), -MAX_STEP_DB, MAX_STEP_DB);
+        recovery->restored_db = oto_max(recovery->restored_db + step_db * recovery->hop_ms, 0);
+        recovery->verifying_ms += recovery->hop_ms;
     }
-    if (recovery->earned_db >= full_db + RESERVE_DB)
+    if (recovery->restored_db >= full_db + RESERVE_DB)
         recovery->mode = OTO_BRAKE_FREE;
-    else if (recovery->judged_ms > (recovery->earned_db < full_db ? 1 : 2) * patience_ms)
+    else if (recovery->verifying_ms > (recovery->restored_db < full_db ? 1 : 2) * timeout_ms)
         recovery->mode = OTO_BRAKE_HOLD;
-    return oto_from_db(oto_min(recovery->earned_db - full_db, 0));
+    return oto_from_db(oto_min(recovery->restored_db - full_db, 0));
 }
 
 void oto_recovery_update(oto_recovery *recovery, const float *mic, const float *cancelled,
@@ -98,17 +102,17 @@ void oto_recovery_update(oto_recovery *recovery, const float *mic, const float *
         measure(recovery, &recovery->mic, mic);
         measure(recovery, &recovery->cancelled, cancelled);
         /* Not every host reports its xruns. */
-        bool harmful = recovery->cancelled.mean_power > HARMFUL * recovery->mic.mean_power;
-        if (!harmful || recovery->mode != OTO_BRAKE_FREE)
-            recovery->harmless_power = recovery->cancelled.mean_power;
-        bool swelling = recovery->cancelled.mean_power > SWOLLEN * recovery->harmless_power;
-        if (recovery->mode == OTO_BRAKE_FREE && harmful && (ringing || swelling))
-            start_judging(recovery, round_trip);
+        bool diverged = recovery->cancelled.mean_power > DIVERGED * recovery->mic.mean_power;
+        if (!diverged || recovery->mode != OTO_BRAKE_FREE)
+            recovery->converged_power = recovery->cancelled.mean_power;
+        bool growing = recovery->cancelled.mean_power > GROWTH * recovery->converged_power;
+        if (recovery->mode == OTO_BRAKE_FREE && diverged && (ringing || growing))
+            start_verifying(recovery, round_trip);
     }
     if (recovery->mode == OTO_BRAKE_HOLD)
         recovery->share = recovery->share > SILENT ? recovery->share * recovery->fade : 0;
     else if (recovery->mode == OTO_BRAKE_JUDGE || recovery->share < 1)
         recovery->share =
-            oto_min(recovery->mode == OTO_BRAKE_JUDGE ? judge(recovery, gain, round_trip) : 1,
+            oto_min(recovery->mode == OTO_BRAKE_JUDGE ? verify(recovery, gain, round_trip) : 1,
                     oto_max(recovery->share, SILENT) * recovery->rise);
 }

@@ -14,11 +14,11 @@ typedef struct {
     float rate_hz, hop_ms;
     float b0, a1, a2; /* a band-pass filter around the path's peak */
     oto_band_meter mic, cancelled;
-    float harmless_power; /* when the canceller last did no harm */
-    int settling;         /* samples until the glitch has left the loop */
-    bool disturbed;       /* there has been an xrun since the hold began */
-    float earned_db;      /* above the floor */
-    float judged_ms;
+    float converged_power; /* when the canceller last lined up */
+    int settling;          /* samples until the glitch has left the loop */
+    bool disturbed;        /* there has been an xrun since the hold began */
+    float restored_db;     /* above the floor */
+    float verifying_ms;
     float rise, fade;
     float share; /* of the gain */
 } oto_recovery;

@@ -67,8 +67,8 @@ def _check_clipping(driver: Driver) -> Check:
 def _check_xruns(driver: Driver, earlier: int) -> Check:
     timing = driver.timing()
     finding = (
-        f"{timing.xruns - earlier} in {driver.sample / driver.config.rate_hz:.0f} s. The callback took"
-        f" {timing.load_99_9:.1%} of its time at the 99.9th percentile."
+        f"{timing.xruns - earlier} in {driver.sample / driver.config.rate_hz:.0f} s. The callback"
+        f" took {timing.load_99_9:.1%} of its time at the 99.9th percentile."
     )
     if timing.xruns == earlier:
         return Check("xruns", True, finding)
