@@ -15,7 +15,7 @@ USES_MSVC = sysconfig.get_platform().startswith("win")
 # differently, and the output would depend on the block size.
 FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 FLAGS += ["-fno-wrapv", "-fvisibility=hidden", "-g0"]
-MSVC_FLAGS = ["/std:c11", "/O2", "/experimental:c11atomics", "/utf-8"]
+MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise", "/experimental:c11atomics", "/utf-8"]
 
 ffi = FFI()
 for header in HEADERS:

@@ -12,6 +12,11 @@ int64_t oto_clock_ns(void) {
     QueryPerformanceFrequency(&per_second);
     return (int64_t)(1e9 * (double)count.QuadPart / (double)per_second.QuadPart);
 }
+#elif defined(__APPLE__)
+#include <time.h>
+
+/* CLOCK_MONOTONIC steps by a whole microsecond there. */
+int64_t oto_clock_ns(void) { return (int64_t)clock_gettime_nsec_np(CLOCK_UPTIME_RAW); }
 #else
 #include <time.h>
 

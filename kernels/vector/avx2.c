@@ -4,7 +4,7 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define ROUTINE static inline __attribute__((target("avx2,fma")))
+#define ROUTINE static inline OTO_NEEDS("avx2,fma")
 typedef __m256 vec;
 #define vec_load _mm256_loadu_ps
 #define vec_store _mm256_storeu_ps

@@ -4,7 +4,7 @@
 #include <immintrin.h>
 
 #define LANES 16
-#define ROUTINE static inline __attribute__((target("avx512f,avx2,fma")))
+#define ROUTINE static inline OTO_NEEDS("avx512f,avx2,fma")
 typedef __m512 vec;
 #define vec_load _mm512_loadu_ps
 #define vec_store _mm512_storeu_ps

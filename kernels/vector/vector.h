@@ -3,10 +3,16 @@
 #pragma once
 #include "../dsp/common.h"
 
-#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__) && !defined(_MSC_VER)
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define OTO_X86 1
-#elif (defined(__GNUC__) || defined(__clang__)) && defined(__aarch64__)
+#elif defined(__aarch64__) || defined(_M_ARM64)
 #define OTO_NEON 1
+#endif
+
+#ifdef _MSC_VER
+#define OTO_NEEDS(features) /* it takes any intrinsic in any function */
+#else
+#define OTO_NEEDS(features) __attribute__((target(features)))
 #endif
 
 struct oto_compressor;
