@@ -1,5 +1,6 @@
 """Reading text and writing results without losing anything."""
 
+import hashlib
 import json
 import math
 import os
@@ -31,6 +32,11 @@ def read_text(path: PathLike) -> str:
         raise OtoloopError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def protect_inputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
     """Refuse, before any work is done, to write a result over one of its own inputs."""
     sources = [Path(path) for path in inputs if Path(path).exists()]
@@ -48,6 +54,10 @@ def replacing(path: PathLike) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.filename and Path(error.filename) != partial:
+            raise
+        raise OtoloopError(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:
         partial.unlink(missing_ok=True)
 

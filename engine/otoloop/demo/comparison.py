@@ -8,6 +8,7 @@ import numpy as np
 from otoloop import loopback
 from otoloop.demo import speech
 from otoloop.loopback.listening import for_listening
+from otoloop.outputs import Output
 from otoloop.paths import modelled_path
 from otoloop.pictures import new_figure, save_figure
 from otoloop.sound import Samples, write_sound
@@ -22,9 +23,11 @@ OVER_DB = 15
 WINDOW = 256
 
 
-def run_demo(out: Path) -> tuple[dict[str, loopback.Result], list[Path]]:
+def run_demo(out: Path, overwrite: bool = False) -> tuple[dict[str, loopback.Result], list[Path]]:
     """Return each aid's result, and the files written."""
     sounds = {"speech": speech(), "free": modelled_path("free"), "phone": modelled_path("phone")}
+    files = [out / f"{name}.wav" for name in (*sounds, *AIDS)]
+    output = Output("demo", [*files, out / "demo.png"], folder=out, overwrite=overwrite)
     whole_s = 0, len(sounds["speech"]) / RATE_HZ
     scene = {"over_db": OVER_DB, "noise_db": -40, "excerpt_s": whole_s}
     results = {
@@ -33,11 +36,11 @@ def run_demo(out: Path) -> tuple[dict[str, loopback.Result], list[Path]]:
     }
     for name, result in results.items():
         sounds[name] = for_listening(result.excerpt["receiver"], result.excerpt["ideal"], RATE_HZ)
-    files = [out / f"{name}.wav" for name in sounds]
-    for file, samples in zip(files, sounds.values(), strict=True):
-        write_sound(file, samples, RATE_HZ)
-    _draw(results, out / "demo.png")
-    return results, [*files, out / "demo.png"]
+    with output:
+        for file, samples in zip(files, sounds.values(), strict=True):
+            write_sound(output.draft(file), samples, RATE_HZ)
+        _draw(results, output.draft(out / "demo.png"))
+    return results, output.files
 
 
 def howl_ms(result: loopback.Result) -> float:

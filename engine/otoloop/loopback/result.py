@@ -11,21 +11,15 @@ from numpy.typing import NDArray
 from otoloop.config import Config
 from otoloop.core.engine import Engine
 from otoloop.errors import OtoloopError
-from otoloop.files import replacing, to_json, write_text
 from otoloop.loopback.figures import FIGURES, Figures, sum_up, worse_of
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import Change, PathSchedule
 from otoloop.loopback.source import Source
 from otoloop.metrics.feedback import Values, howl_threshold_db
 from otoloop.metrics.hasqi import SHORTEST_S, hasqi
-from otoloop.offline.post import RECORDED
-from otoloop.settings import to_yaml
 from otoloop.sound import Samples, read_sound
 
-SOUNDS = tuple(f"{name}.wav" for name in RECORDED)
-FILES = (*SOUNDS, "config.yaml", "metrics.csv", "summary.json", "loopback.png")
 EAR_NAMES = ("left", "right")
-CSV_ROWS = 4096  # written at a time
 
 
 @dataclass(repr=False)
@@ -43,6 +37,7 @@ class Result:
     signals: dict[str, Samples]
     excerpt: dict[str, Samples]  # "receiver" and "ideal", as [sample, ear]
     excerpt_s: tuple[float, float]
+    folder: Path | None = None
     files: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -142,40 +137,12 @@ class Result:
             "notes": self.notes,
         }
 
-    def save(self, folder: Path, picture: bool) -> None:
-        """Write all but the signals, which `run` has written as it went."""
-        write_text(folder / "config.yaml", to_yaml(self.config))
-        self._save_curves(folder / "metrics.csv")
-        write_text(folder / "summary.json", to_json(self.describe()) + "\n")
-        if picture:
-            from otoloop.loopback.picture import draw_run
-            from otoloop.pictures import save_figure
-
-            save_figure(draw_run(self), folder / "loopback.png")
-        self.files += [folder / name for name in FILES if picture or not name.endswith(".png")]
-
-    def _save_curves(self, path: Path) -> None:
-        times_s, ears = self.times_s, self.config.ears
-        line = "%.3f,%d" + ",%.2f" * (len(self.frames) - 1) + ",%d\n"
-        with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-            file.write(",".join(["time_s", "ear", *self.frames]) + "\n")
-            for first in range(0, len(times_s), CSV_ROWS):
-                part = slice(first, first + CSV_ROWS)
-                columns: tuple[NDArray[Any], ...] = (
-                    times_s[part, None],
-                    np.arange(ears),
-                    *(c[part] for c in self.frames.values()),
-                )
-                rows = np.stack(np.broadcast_arrays(*columns), axis=-1)
-                text = line * (len(rows) * ears) % tuple(rows.ravel().tolist())
-                file.write(text.replace("nan", ""))
-
     def _signal(self, name: str) -> Samples:
         if name in self.signals:
             return _mono_if_one(self.signals[name])
-        if not self.files:
+        if not self.folder:
             raise OtoloopError("This run was told not to keep its signals.")
-        return _mono_if_one(read_sound(self.files[0].with_name(f"{name}.wav"))[0])
+        return _mono_if_one(read_sound(self.folder / f"{name}.wav")[0])
 
     def _hasqi(self, ear: int) -> float | None:
         ideal, receiver = self.excerpt["ideal"][:, ear], self.excerpt["receiver"][:, ear]

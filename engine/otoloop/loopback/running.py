@@ -1,7 +1,6 @@
 """One loopback run, from the user's inputs to its result."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from otoloop.config import Config, load_config
 from otoloop.errors import OtoloopError
-from otoloop.files import PathLike, protect_inputs, replacing
+from otoloop.files import PathLike
 from otoloop.loopback.loop import FRAMES_A_BLOCK, Loop
 from otoloop.loopback.own import Adapter, Canceller
-from otoloop.loopback.result import FILES, Result
+from otoloop.loopback.result import Result
+from otoloop.loopback.saving import Destination, Sink
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import (
     Change,
@@ -27,15 +27,14 @@ from otoloop.loopback.schedule import (
 from otoloop.loopback.source import Source
 from otoloop.metrics.feedback import Values
 from otoloop.metrics.hasqi import require_hasqi
-from otoloop.offline.post import RECORDED, check_post, run_post
+from otoloop.offline.post import RECORDED
 from otoloop.settings import validated
-from otoloop.sound import Samples, create_sound
+from otoloop.sound import Samples
 
 EXCERPT_S, LEAD_IN_S, LONGEST_EXCERPT_S = 5, 2, 60
 FADE_IN_S = 0.5
 
 Progress = Callable[[float], None]
-Sink = Callable[[str, int, Samples], None]
 
 
 def run(
@@ -43,11 +42,15 @@ def run(
     paths: Paths,
     config: PathLike | Config = "default",
     *,
+    overrides: Mapping[str, Any] | None = None,
     changes: Sequence[str | Change] = (),
     canceller: Callable[[], Canceller] | None = None,
     out: PathLike | None = None,
     keep_signals: bool = True,
     picture: bool = True,
+    report: bool = False,
+    save_path: PathLike | None = None,
+    overwrite: bool = False,
     progress: Progress | None = None,
     **scene: Any,
 ) -> Result:
@@ -60,10 +63,9 @@ def run(
     the signals stay in memory, unless `keep_signals` is false.
     """
     named = [] if isinstance(config, Config) else [config]
-    config, settings = load_config(config), validated(Scene, scene)
+    config, settings = load_config(config, overrides), validated(Scene, scene)
     if settings.hasqi:
         require_hasqi()
-    check_post(config.post if out else ())
     source = Source(sound, config, settings)
     schedule = schedule_paths(paths, config, source.seconds)
     timed = schedule_changes(changes, source.seconds)
@@ -76,34 +78,37 @@ def run(
     loop = Loop(config, settings, schedule, timed, [a.pointer for a in adapters] or None)
     louder = [config.updated({"forward.gain_db": c.value}) for c in timed if c.name == "gain_db"]
     source.set_level(max(c.forward.gain_db for c in [config, *louder]))
-    folder = None if out is None else Path(out)
-    if folder:
-        inputs = [source.file, *named, *path_files(schedule.names)]
-        protect_inputs([folder / name for name in FILES], inputs)
+    inputs = [source.file, *named, *path_files(schedule.names), *config_files(config)]
+    destination = Destination(out, config, picture, report, save_path, inputs, overwrite)
 
     span = _excerpt(settings, schedule, source.seconds, config.rate_hz)
     excerpt = {name: _silence(len(span), config) for name in ("receiver", "ideal")}
-    signals = {n: _silence(source.length, config) for n in RECORDED if keep_signals and not folder}
-    with _files(folder, config, source.length) as write:
-        sinks = [write, _into(signals, 0), _into(excerpt, span.start)]
-        curves = _close_loop(loop, source, adapters, sinks, progress or (lambda fraction: None))
-    result = Result(
-        engine=loop.engine,
-        canceller=adapters[0].name if adapters else config.canceller.rule,
-        scene=settings.model_copy(update={"round_trip": loop.round_trip}),
-        source=source,
-        paths=schedule,
-        changes=timed,
-        frame_s=loop.frame / config.rate_hz,
-        frames=curves,
-        signals=signals,
-        excerpt=excerpt,
-        excerpt_s=(span.start / config.rate_hz, span.stop / config.rate_hz),
-    )
-    if folder:
-        result.save(folder, picture)
-        result.files += run_post(config.post, folder)
+    kept = RECORDED if keep_signals and out is None else ()
+    signals = {name: _silence(source.length, config) for name in kept}
+    with destination.drafting():
+        with destination.signals(source.length) as write:
+            sinks = [write, _into(signals, 0), _into(excerpt, span.start)]
+            curves = _close_loop(loop, source, adapters, sinks, progress or (lambda done: None))
+        result = Result(
+            engine=loop.engine,
+            canceller=adapters[0].name if adapters else config.canceller.rule,
+            scene=settings.model_copy(update={"round_trip": loop.round_trip}),
+            source=source,
+            paths=schedule,
+            changes=timed,
+            frame_s=loop.frame / config.rate_hz,
+            frames=curves,
+            signals=signals,
+            excerpt=excerpt,
+            excerpt_s=(span.start / config.rate_hz, span.stop / config.rate_hz),
+        )
+        destination.save(result)
     return result
+
+
+def config_files(config: Config) -> list[Path]:
+    start_path = config.canceller.start_path
+    return path_files([str(start_path)] if start_path else [])
 
 
 def _close_loop(
@@ -160,15 +165,3 @@ def _into(arrays: dict[str, Samples], origin: int) -> Sink:
             target[: len(part)] = part[: len(target)]
 
     return copy
-
-
-@contextmanager
-def _files(folder: Path | None, config: Config, length: int) -> Iterator[Sink]:
-    with ExitStack() as stack:
-        files = {}
-        paths = {name: folder / f"{name}.wav" for name in RECORDED} if folder else {}
-        for name, path in paths.items():
-            partial = stack.enter_context(replacing(path))
-            file = create_sound(partial, config.rate_hz, (length, config.ears))
-            files[name] = stack.enter_context(file)
-        yield lambda name, start, signal: files[name].write(signal) if name in files else None

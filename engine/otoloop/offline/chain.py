@@ -7,11 +7,13 @@ from typing import Any
 
 from otoloop.config.steps import PostStep
 from otoloop.errors import OtoloopError, nearest
-from otoloop.files import PathLike, existing_file, protect_inputs
+from otoloop.files import PathLike, existing_file
 from otoloop.offline.pieces import part_of
 from otoloop.offline.processor import PostProcessor, Progress, no_progress
 from otoloop.offline.registry import create
-from otoloop.offline.runner import Written, run_file
+from otoloop.offline.runner import Written, write_signals
+from otoloop.outputs import Output
+from otoloop.pictures import check_picture, save_figure
 from otoloop.settings import validated
 
 
@@ -20,8 +22,7 @@ class Link:
     processor: PostProcessor[Any]
     sound: Path
     guides: list[Path]
-    out: Path
-    prefix: str
+    files: dict[str, Path]
 
 
 def run_chain(
@@ -29,6 +30,9 @@ def run_chain(
     sound: PathLike,
     out: PathLike,
     progress: Progress = no_progress,
+    *,
+    picture: PathLike | None = None,
+    overwrite: bool = False,
 ) -> list[Written]:
     """Apply steps, written as in a `post:` list, to a file. The steps know it as `input`."""
     typed = [
@@ -37,14 +41,15 @@ def run_chain(
         else validated(PostStep, step if isinstance(step, Mapping) else {"method": step})
         for step in steps
     ]
-    return run_links(link(typed, {"input": Path(sound)}, Path(out)), progress)
+    links = link(typed, {"input": Path(sound)}, Path(out))
+    picture = check_picture(None if picture is None else Path(picture))
+    return run_links(links, Path(out), progress, picture, overwrite)
 
 
 def link(steps: Sequence[PostStep], sounds: Mapping[str, Path], out: Path) -> list[Link]:
     """Work out what each step reads and writes, and refuse now whatever would fail later."""
     known, links = dict(sounds), []
-    latest, given = next(iter(sounds.values())), list(sounds.values())
-    written: list[Path] = []
+    latest = next(iter(sounds.values()))
     for number, step in enumerate(steps, 1):
         try:
             processor = create(step.method, step.options, len(step.guides))
@@ -55,25 +60,35 @@ def link(steps: Sequence[PostStep], sounds: Mapping[str, Path], out: Path) -> li
         except OtoloopError as error:
             raise OtoloopError(f"post step {number}: {error}") from None
         prefix = f"{number}-{step.method.strip().lower()}-"
-        links.append(Link(processor, known.get(name, latest), guides, out, prefix))
-        given += [path for path in guides if path not in written]
         paths = {signal: out / f"{prefix}{signal}.wav" for signal in processor.names()}
-        written += paths.values()
+        links.append(Link(processor, known.get(name, latest), guides, paths))
         known = known | paths | {path.stem: path for path in paths.values()} | dict(sounds)
         latest = next(iter(paths.values()))
-    protect_inputs(written, given)
     return links
 
 
-def run_links(links: Sequence[Link], progress: Progress) -> list[Written]:
-    return [
-        run_file(
-            step.processor,
-            step.sound,
-            step.out,
-            guides=step.guides,
-            prefix=step.prefix,
-            progress=part_of(progress, index, len(links)),
-        )
-        for index, step in enumerate(links)
-    ]
+def run_links(
+    links: Sequence[Link], out: Path, progress: Progress, picture: Path | None, overwrite: bool
+) -> list[Written]:
+    files: list[Path] = []
+    inputs: list[Path] = []
+    for step in links:
+        read = (step.sound, *step.guides, *step.processor.options.files())
+        inputs += [path for path in read if path not in files]
+        files += step.files.values()
+    with Output(
+        "post", [*files, picture], folder=out, inputs=inputs, overwrite=overwrite
+    ) as output:
+        drafts = {file: output.draft(file) for file in files}
+        for index, step in enumerate(links):
+            sound, *guides = (drafts.get(path, path) for path in (step.sound, *step.guides))
+            targets = [drafts[file] for file in step.files.values()]
+            write_signals(
+                step.processor, sound, guides, targets, part_of(progress, index, len(links))
+            )
+        if picture:
+            from otoloop.offline.spectrograms import draw_spectrograms
+
+            figure = draw_spectrograms([links[0].sound, *drafts.values()])
+            save_figure(figure, output.draft(picture))
+    return [Written(step.files, step.processor.report()) for step in links]

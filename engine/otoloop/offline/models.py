@@ -11,6 +11,7 @@ import numpy as np
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, existing_file, replacing, to_json
 from otoloop.offline.stft import Array
+from otoloop.outputs import Output
 from otoloop.sound import RATES_HZ
 
 FORMAT_VERSION = 1
@@ -28,8 +29,9 @@ class Model:
     rate_hz: int
     settings: dict[str, Any]
 
-    def save(self, path: PathLike) -> None:
-        with replacing(path) as partial, partial.open("wb") as file:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        output = Output(f"{self.kind} model", [path], overwrite=overwrite)
+        with output, replacing(output.draft(path)) as partial, partial.open("wb") as file:
             np.savez(
                 file,
                 format_version=FORMAT_VERSION,

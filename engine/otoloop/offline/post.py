@@ -9,12 +9,17 @@ from otoloop.files import PathLike
 RECORDED = ("cancelled", "microphone", "receiver")
 
 
-def check_post(steps: Sequence[PostStep]) -> None:
-    """Refuse unknown methods, bad options and missing models, before anything is recorded."""
-    if steps:
-        from otoloop.offline.chain import link
+def check_post(steps: Sequence[PostStep]) -> list[str]:
+    """Refuse unknown methods, bad options and missing models, before anything is recorded.
 
-        link(steps, _recorded(Path()), Path())
+    Returns the names of the files that the steps will write.
+    """
+    if not steps:
+        return []
+    from otoloop.offline.chain import link
+
+    links = link(steps, _recorded(Path()), Path())
+    return [file.name for step in links for file in step.files.values()]
 
 
 def run_post(
@@ -27,7 +32,7 @@ def run_post(
     from otoloop.offline.processor import no_progress
 
     links = link(steps, _recorded(Path(folder)), Path(folder))
-    results = run_links(links, progress or no_progress)
+    results = run_links(links, Path(folder), progress or no_progress, None, overwrite=False)
     return [path for result in results for path in result.files.values()]
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from otoloop.errors import OtoloopError
-from otoloop.files import PathLike, protect_inputs, replacing
+from otoloop.files import PathLike
 from otoloop.offline.pieces import stream
 from otoloop.offline.processor import PostProcessor, Progress, no_progress
 from otoloop.offline.registry import Method, create
 from otoloop.offline.signals import from_array, from_file
+from otoloop.outputs import Output
+from otoloop.pictures import check_picture, save_figure
 from otoloop.sound import Samples, create_sound
-
-PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 
 
 @dataclass(frozen=True)
@@ -56,34 +56,43 @@ def run_file(
     prefix: str = "",
     picture: PathLike | None = None,
     progress: Progress = no_progress,
+    overwrite: bool = False,
 ) -> Written:
     """Apply a method to a file of any length, and write `out/PREFIXNAME.wav` for each signal."""
     processor = _processor(method, options or {}, len(guides))
-    recording, aligned = from_file(sound), [from_file(guide) for guide in guides]
     files = {name: Path(out) / f"{prefix}{name}.wav" for name in processor.names()}
-    check_picture(picture)
-    protect_inputs(files.values(), [sound, *guides, *processor.options.files()])
-    with ExitStack() as stack:
-        partials = [stack.enter_context(replacing(path)) for path in files.values()]
-        writers: list[Any] = []
-        for stretch in stream(processor, recording, aligned, progress):
-            for partial, samples in list(zip(partials, stretch, strict=True))[len(writers) :]:
-                shape = recording.frames, samples.shape[1]
-                writers.append(stack.enter_context(create_sound(partial, recording.rate_hz, shape)))
-            for writer, samples in zip(writers, stretch, strict=True):
-                writer.write(samples)
-    if picture is not None:
-        from otoloop.offline.spectrograms import draw_spectrograms
-        from otoloop.pictures import save_figure
+    picture = check_picture(None if picture is None else Path(picture))
+    inputs = [sound, *guides, *processor.options.files()]
+    kind = next(iter(files.values())).stem  # so every method that separates is of one kind
+    with Output(
+        kind, [*files.values(), picture], folder=out, inputs=inputs, overwrite=overwrite
+    ) as output:
+        drafts = [output.draft(file) for file in files.values()]
+        write_signals(processor, sound, guides, drafts, progress)
+        if picture:
+            from otoloop.offline.spectrograms import draw_spectrograms
 
-        save_figure(processor.draw() or draw_spectrograms([sound, *files.values()]), picture)
+            figure = processor.draw() or draw_spectrograms([sound, *drafts])
+            save_figure(figure, output.draft(picture))
     return Written(files, processor.report())
 
 
-def check_picture(picture: PathLike | None) -> None:
-    """Refuse a picture's name before the work, not after it."""
-    if picture is not None and Path(picture).suffix.lower() not in PICTURE_SUFFIXES:
-        raise OtoloopError(f"{picture}: a picture's name ends in {', '.join(PICTURE_SUFFIXES)}.")
+def write_signals(
+    processor: PostProcessor[Any],
+    sound: PathLike,
+    guides: Sequence[PathLike],
+    files: Sequence[Path],
+    progress: Progress,
+) -> None:
+    recording, aligned = from_file(sound), [from_file(guide) for guide in guides]
+    with ExitStack() as stack:
+        writers: list[Any] = []
+        for stretch in stream(processor, recording, aligned, progress):
+            for file, samples in list(zip(files, stretch, strict=True))[len(writers) :]:
+                shape = recording.frames, samples.shape[1]
+                writers.append(stack.enter_context(create_sound(file, recording.rate_hz, shape)))
+            for writer, samples in zip(writers, stretch, strict=True):
+                writer.write(samples)
 
 
 def _processor(

@@ -15,7 +15,7 @@ import numpy as np
 from otoloop import loopback
 from otoloop.config.model import MAX_GAIN_DB
 from otoloop.errors import OtoloopError
-from otoloop.files import to_json
+from otoloop.files import file_digest, to_json
 from otoloop.loopback.listening import for_listening
 from otoloop.loopback.schedule import path_files
 from otoloop.sound import Samples
@@ -78,11 +78,6 @@ def program_digest() -> str:
     from otoloop import _kernel
 
     return f"{version('otoloop')}-{file_digest(Path(_kernel.__file__))[:8]}"
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def run_job(job: Job) -> Outcome:

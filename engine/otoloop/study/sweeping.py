@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from otoloop.errors import OtoloopError
-from otoloop.files import PathLike, existing_file, protect_inputs
+from otoloop.files import PathLike, existing_file, file_digest
 from otoloop.metrics.hasqi import require_hasqi
+from otoloop.outputs import Output
 from otoloop.settings import merged, read_yaml, validated
 from otoloop.study.cases import find_cases
-from otoloop.study.jobs import Job, file_digest, program_digest
+from otoloop.study.jobs import Job, program_digest
 from otoloop.study.report import write_report
 from otoloop.study.results import Results, Run, write_csv
 from otoloop.study.settings import Study
@@ -31,6 +32,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Callable[[int, int], None] | None = None,
+    overwrite: bool = False,
 ) -> Results:
     """Run a study file, or the same keys as a dictionary, and write its results to `out`.
 
@@ -46,7 +48,8 @@ def sweep(
     folder, out = source.parent if source else Path(), Path(out)
     planned = _plan(settings, folder, [Path(data)] if data else [])
     inputs = dict.fromkeys(file for job in planned for file in job.files)
-    protect_inputs([out / name for name in FILES], [*inputs, *filter(None, [source])])
+    files = [out / name for name in FILES]
+    output = Output("sweep", files, folder=out, inputs=[*inputs, source], overwrite=overwrite)
     digests = {file: file_digest(existing_file(file)) for file in inputs}
     named = [(job.key(digests.__getitem__), job) for job in planned]
 
@@ -68,10 +71,11 @@ def sweep(
 
     variants = list({job.variant.label: job.variant for job in planned}.values())
     runs = [Run(job, key, outcomes[key]) for key, job in named]
-    results = Results(settings, variants, runs, reused, store, digests, [out / n for n in FILES])
-    write_csv(out / "results.csv", results.rows)
-    write_csv(out / "means.csv", results.means)
-    write_report(results, out / "report.html")
+    results = Results(settings, variants, runs, reused, store, digests, files)
+    with output:
+        write_csv(output.draft(out / "results.csv"), results.rows)
+        write_csv(output.draft(out / "means.csv"), results.means)
+        write_report(results, output.draft(out / "report.html"))
     return results
 
 

@@ -1,7 +1,6 @@
 """`otoloop demo`: hear and see what a feedback canceller does."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -13,9 +12,8 @@ app = typer.Typer()
 
 @app.command("demo")
 def demo_command(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")] = Path(
-        "otoloop-demo"
-    ),
+    out: options.Folder = Path("otoloop-demo"),
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Compare four cancellers on a modelled ear. Needs no sound card and no download."""
@@ -23,7 +21,7 @@ def demo_command(
     from otoloop.demo.comparison import AIDS, OVER_DB, howl_ms, run_demo
     from otoloop.loopback.figures import FIGURES
 
-    results, files = run_demo(out)
+    results, files = run_demo(out, overwrite)
     if as_json:
         summaries = {name: result.summary for name, result in results.items()}
         print_json({"aids": summaries, "files": files, "speech": SPEECH_CREDIT})

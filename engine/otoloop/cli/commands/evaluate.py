@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otoloop.cli.options import Json
+from otoloop.cli.options import Json, Overwrite, Picture
 from otoloop.cli.output import print_json, print_table, progress_bar
 
 app = typer.Typer()
@@ -27,16 +27,17 @@ def evaluate(
     hasqi: Annotated[
         bool | None, typer.Option(help="Add HASQI, which is slow. On if its extra is installed.")
     ] = None,
-    picture: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw them.")] = None,
+    picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Score estimates against references: SDR, SIR, SAR, SI-SDR and HASQI."""
     from otoloop import offline
     from otoloop.metrics.hasqi import SHORTEST_S, hasqi_available
-    from otoloop.offline.runner import check_picture
     from otoloop.offline.signals import from_file
+    from otoloop.outputs import Output
 
-    check_picture(picture)
+    output = Output("evaluate", [picture], inputs=[*reference, *estimate], overwrite=overwrite)
     if hasqi is None:
         hasqi = hasqi_available() and from_file(reference[0]).seconds >= SHORTEST_S
     with progress_bar("evaluate") as progress:
@@ -49,7 +50,8 @@ def evaluate(
         from otoloop.pictures import save_figure
 
         scores = {label: [row[key] for row in rows] for key, label in shown.items()}
-        save_figure(draw_scores([path.name for path in reference], scores), picture)
+        with output:
+            save_figure(draw_scores([x.name for x in reference], scores), output.draft(picture))
     if as_json:
         print_json({"scores": rows, "picture": picture})
         return

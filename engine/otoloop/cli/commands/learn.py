@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otoloop.cli.options import Json, Settings
+from otoloop.cli.options import Json, Overwrite, Picture, Settings
 from otoloop.cli.output import print_json, progress_bar
 
 app = typer.Typer()
@@ -17,7 +17,6 @@ Rate = Annotated[
     int | None, typer.Option(metavar="HZ", min=1000, max=48_000, help="The model's sample rate.")
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
-Picture = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the atoms.")]
 
 
 @learn.command()
@@ -28,10 +27,11 @@ def nmf(
     settings: Settings = None,
     seed: Seed = 0,
     picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Spectra of each source, for `otoloop separate`. With one, the rest is taken for noise."""
-    _learn("nmf", sources, out, rate, settings, seed, picture, as_json)
+    _learn("nmf", sources, out, rate, settings, seed, picture, overwrite, as_json)
 
 
 @learn.command()
@@ -42,10 +42,11 @@ def dictionary(
     settings: Settings = None,
     seed: Seed = 0,
     picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Short waveforms, for `otoloop code` and `otoloop denoise`."""
-    _learn("dictionary", sounds, out, rate, settings, seed, picture, as_json)
+    _learn("dictionary", sounds, out, rate, settings, seed, picture, overwrite, as_json)
 
 
 def _learn(
@@ -56,26 +57,26 @@ def _learn(
     assignments: list[str] | None,
     seed: int,
     picture: Path | None,
+    overwrite: bool,
     as_json: bool,
 ) -> None:
     from otoloop import offline
     from otoloop.errors import OtoloopError
-    from otoloop.offline.runner import check_picture
+    from otoloop.outputs import Output
     from otoloop.settings import parse_assignments
 
-    # Also what keeps `--out *.wav` from writing over a recording.
     if out.suffix.lower() != ".npz" or out.is_dir():
         raise OtoloopError(f"--out takes a file whose name ends in .npz, not {out}.")
-    check_picture(picture)
     settings = {"seed": seed} | parse_assignments(assignments)
-    with progress_bar(f"learn {kind}") as progress:
-        model = getattr(offline, f"learn_{kind}")(sounds, rate_hz, progress, **settings)
-    model.save(out)
-    if picture:
-        from otoloop.offline.drawing import draw_model
-        from otoloop.pictures import save_figure
+    with Output(f"{kind} model", [out, picture], inputs=sounds, overwrite=overwrite) as output:
+        with progress_bar(f"learn {kind}") as progress:
+            model = getattr(offline, f"learn_{kind}")(sounds, rate_hz, progress, **settings)
+        model.save(output.draft(out))
+        if picture:
+            from otoloop.offline.drawing import draw_model
+            from otoloop.pictures import save_figure
 
-        save_figure(draw_model(model), picture)
+            save_figure(draw_model(model), output.draft(picture))
     if as_json:
         print_json(
             {"model": out, "rate_hz": model.rate_hz, "settings": model.settings, "picture": picture}

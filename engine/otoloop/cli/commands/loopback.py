@@ -31,7 +31,7 @@ def loopback_command(
         str, typer.Argument(metavar="SOUND", help="A sound file, or 'speech' or 'noise'.")
     ],
     paths: Annotated[list[str], _option("FILE[@TIME]", PATH_HELP, "--path")],
-    out: Annotated[Path, _option("DIR", "The folder for the results.")],
+    out: options.Folder,
     config: options.Config = "default",
     settings: options.Settings = None,
     over_db: Annotated[
@@ -69,26 +69,26 @@ def loopback_command(
     save_path: Annotated[
         Path | None, _option("FILE.wav", "Save the path that the canceller has learned.")
     ] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Run the aid on a sound while feedback paths close the loop, and measure it."""
     from otoloop import loopback
-    from otoloop.config import load_config
-    from otoloop.files import protect_inputs
-    from otoloop.loopback.schedule import path_files
     from otoloop.metrics.hasqi import hasqi_available
     from otoloop.settings import parse_assignments
 
-    outputs = [out / "config.yaml", *filter(None, [save_path])]
-    protect_inputs(outputs, [sound, config, *path_files(paths)])
     with progress_bar("loopback") as progress:
         result = loopback.run(
             sound,
             paths,
-            load_config(config, parse_assignments(settings)),
+            config,
+            overrides=parse_assignments(settings),
             changes=changes or (),
             out=out,
             picture=picture,
+            report=report,
+            save_path=save_path,
+            overwrite=overwrite,
             progress=progress,
             seconds=seconds,
             level=level,
@@ -101,14 +101,6 @@ def loopback_command(
             hasqi=hasqi_available() if hasqi is None else hasqi,
             excerpt_s=excerpt_s,
         )
-    if report:
-        from otoloop.loopback.report import write_report
-
-        write_report(result, out / "report.html")
-        result.files.append(out / "report.html")
-    if save_path:
-        result.engine.save_path(save_path)
-        result.files.append(save_path)
     described = result.describe()
     if as_json:
         print_json(described | {"files": result.files})

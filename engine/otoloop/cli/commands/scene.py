@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otoloop.cli.options import Json
+from otoloop.cli.options import Json, Overwrite
 from otoloop.cli.output import print_json, print_table
 from otoloop.errors import OtoloopError
 
@@ -33,13 +33,14 @@ def scene(
     guide_db: Annotated[
         float | None, typer.Option(help="Also write guide1.wav, ... at this SNR.")
     ] = None,
+    overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
     """Move talkers along arcs, and write their mixture and true images."""
-    from otoloop.files import protect_inputs
     from otoloop.offline.scene import MAX_SAMPLES, Arc, make_scene, sector_arcs
     from otoloop.offline.scene_responses import load_responses
     from otoloop.offline.signals import from_file
+    from otoloop.outputs import Output
     from otoloop.sound import write_sound
 
     if seconds is not None and not seconds > 0:
@@ -50,7 +51,8 @@ def scene(
     kinds = ["image"] if guide_db is None else ["image", "guide"]
     names = ["mixture", *(f"{kind}{i + 1}" for kind in kinds for i in range(len(paths)))]
     files = {name: out / f"{name}.wav" for name in names}
-    protect_inputs(files.values(), [*paths, *([responses] if responses else [])])
+    inputs = [*paths, responses]
+    output = Output("scene", files.values(), folder=out, inputs=inputs, overwrite=overwrite)
 
     signals = [from_file(path) for path in paths]
     measured = load_responses(responses) if responses else None
@@ -63,8 +65,9 @@ def scene(
     sounds = [x.read(0, max(1, round(length_s * x.rate_hz)), rate_hz) for x in signals]
     made = make_scene(sounds, arcs, rate_hz, measured)
     guides = [] if guide_db is None else list(made.guides(guide_db))
-    for path, samples in zip(files.values(), [made.mixture, *made.images, *guides], strict=True):
-        write_sound(path, samples, rate_hz)
+    with output:
+        for path, samples in zip(output.files, [made.mixture, *made.images, *guides], strict=True):
+            write_sound(output.draft(path), samples, rate_hz)
 
     rows = [
         {

@@ -34,6 +34,7 @@ def sweep_command(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
     ] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Run loopback over a grid of aids, sounds and paths. Run it again to go on after a stop."""
@@ -49,6 +50,7 @@ def sweep_command(
             jobs=jobs,
             scheduler=scheduler,
             progress=progress,
+            overwrite=overwrite,
         )
     failures = [f"{run.job}: {run.outcome.error}" for run in results.failures]
     if as_json:

@@ -5,14 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from otoloop.cli.options import Json, Settings
+from otoloop.cli.options import Folder, Json, Overwrite, Picture, Settings
 from otoloop.cli.output import print_json, progress_bar
 
 app = typer.Typer()
 
 Sound = Annotated[Path, typer.Argument(metavar="SOUND", help="A sound file of any length.")]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
-Picture = Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the result.")]
 Dictionary = Annotated[
     Path | None,
     typer.Option(metavar="MODEL.npz", help="From `otoloop learn dictionary`; else cosines."),
@@ -23,7 +21,7 @@ Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed of every rando
 @app.command()
 def separate(
     sound: Sound,
-    out: Out,
+    out: Folder,
     method: Annotated[
         str, typer.Option(metavar="NAME", help="complex-nmf, nmf, euclidean-nmf, vem or em.")
     ] = "complex-nmf",
@@ -38,17 +36,18 @@ def separate(
     settings: Settings = None,
     seed: Seed = None,
     picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Split a mixture into source1.wav, source2.wav and so on."""
     options = _options(settings, model=model, sources=sources, seed=seed)
-    _apply(method, sound, out, options, picture, as_json, guide)
+    _apply(method, sound, out, options, picture, overwrite, as_json, guide)
 
 
 @app.command()
 def code(
     sound: Sound,
-    out: Out,
+    out: Folder,
     model: Dictionary = None,
     coder: Annotated[
         str | None, typer.Option(metavar="NAME", help="omp (the default), ormp, mp, lasso or vq.")
@@ -59,30 +58,32 @@ def code(
     ] = None,
     settings: Settings = None,
     picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Rebuild a sound from a few atoms a frame: coded.wav and residual.wav."""
     options = _options(settings, model=model, coder=coder, atoms=atoms, snr_db=snr_db)
-    _apply("code", sound, out, options, picture, as_json)
+    _apply("code", sound, out, options, picture, overwrite, as_json)
 
 
 @app.command()
 def denoise(
     sound: Sound,
-    out: Out,
+    out: Folder,
     model: Dictionary = None,
     settings: Settings = None,
     picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Remove steady noise, which it measures itself: denoised.wav and noise.wav."""
-    _apply("denoise", sound, out, _options(settings, model=model), picture, as_json)
+    _apply("denoise", sound, out, _options(settings, model=model), picture, overwrite, as_json)
 
 
 @app.command()
 def post(
     sound: Sound,
-    out: Out,
+    out: Folder,
     steps: Annotated[
         list[str],
         typer.Option(
@@ -92,14 +93,13 @@ def post(
         ),
     ],
     picture: Picture = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Apply any post-processor, or a chain of them. `otoloop methods` lists them."""
     from otoloop.offline.chain import run_chain
-    from otoloop.offline.runner import check_picture
     from otoloop.settings import parse_yaml
 
-    check_picture(picture)
     entries = [
         parse_yaml(f"{{{step.strip().removeprefix('{').removesuffix('}')}}}", f"--step {step}")
         if ":" in step
@@ -107,13 +107,8 @@ def post(
         for step in steps
     ]
     with progress_bar("post") as progress:
-        results = run_chain(entries, sound, out, progress)
+        results = run_chain(entries, sound, out, progress, picture=picture, overwrite=overwrite)
     files = [path for result in results for path in result.files.values()]
-    if picture:
-        from otoloop.offline.spectrograms import draw_spectrograms
-        from otoloop.pictures import save_figure
-
-        save_figure(draw_spectrograms([sound, *files]), picture)
     if as_json:
         print_json({"steps": [{"files": x.files, **x.report} for x in results], "picture": picture})
         return
@@ -164,6 +159,7 @@ def _apply(
     out: Path,
     options: dict[str, Any],
     picture: Path | None,
+    overwrite: bool,
     as_json: bool,
     guides: list[Path] | None = None,
 ) -> None:
@@ -171,7 +167,14 @@ def _apply(
 
     with progress_bar(method) as progress:
         result = run_file(
-            method, sound, out, options, guides=guides or (), picture=picture, progress=progress
+            method,
+            sound,
+            out,
+            options,
+            guides=guides or (),
+            picture=picture,
+            progress=progress,
+            overwrite=overwrite,
         )
     if as_json:
         print_json({"method": method, "files": result.files, "picture": picture, **result.report})
