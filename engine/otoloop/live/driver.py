@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from otoloop.core.commands import Event, NoReplyError
 from otoloop.core.engine import MAX_ROUND_TRIP_MS, Engine
@@ -61,8 +60,14 @@ class Stretch:
     """Consecutive hops, with the changes and alerts that have come in since the last stretch."""
 
     sample: int
-    signals: NDArray[np.float32]  # [SIGNALS, frame, ear]
+    microphone: Samples  # [frame, channel]
+    cancelled: Samples  # [frame, channel]
+    receiver: Samples  # [frame, ear]
     events: list[Event]
+
+    @property
+    def end(self) -> int:
+        return self.sample + len(self.receiver)
 
 
 @dataclass(frozen=True)
@@ -205,9 +210,9 @@ class Driver:
         finally:
             self.listeners.remove(stretches.append)
         first = min(stretches[0].sample, start)
-        mic = np.zeros((self.sample - first, config.ears), np.float32)
+        mic = np.zeros((self.sample - first, stretches[0].microphone.shape[1]), np.float32)
         for stretch in stretches:
-            mic[stretch.sample - first :][: stretch.signals.shape[1]] = stretch.signals[0]
+            mic[stretch.sample - first : stretch.end - first] = stretch.microphone
         return played, mic[start - first :][:length]
 
     def estimate(self, ear: int) -> Samples:
@@ -234,6 +239,11 @@ class Driver:
             float(high),
             worst_us,
         )
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """The number of columns of each signal."""
+        return dict.fromkeys(SIGNALS, self.config.ears)
 
     @property
     def held(self) -> bool:
@@ -271,7 +281,6 @@ class Driver:
         raise DeviceLostError(f"The device '{self.routing.device.name}' {cause}.")
 
     def _take(self) -> None:
-        ears = self.config.ears
         while count := lib.oto_live_take(self.kernel, self._taken, TAKEN_HOPS):
             self._latest[0] = self._taken[count - 1]
             taken = np.frombuffer(ffi.buffer(self._taken), _HOP, count)
@@ -281,10 +290,13 @@ class Driver:
                 events.append(Event("alert", ALERTS[hop["alert"]], None, int(hop["sample"])))
                 self.alerts += 1
             for hops in np.split(taken, 1 + np.flatnonzero(np.diff(taken["sample"]) != HOP)):
-                signals = np.stack([hops[name][:, : HOP * ears] for name in SIGNALS])
-                stretch = Stretch(int(hops["sample"][0]), signals.reshape(3, -1, ears), events)
-                self.sample, events = stretch.sample + HOP * len(hops), []
-                for listener in self.listeners:
+                microphone, cancelled, receiver = (
+                    hops[name][:, : HOP * width].copy().reshape(-1, width)
+                    for name, width in self.widths.items()
+                )
+                stretch = Stretch(int(hops["sample"][0]), microphone, cancelled, receiver, events)
+                self.sample, events = stretch.end, []
+                for listener in tuple(self.listeners):  # other threads add and remove them
                     listener(stretch)
             if count < TAKEN_HOPS:
                 break

@@ -68,7 +68,7 @@ def _engine(folder: Path) -> tuple[Engine, bool]:
     file = folder / DETAILS
     try:
         details = json.loads(read_text(file))
-        if details["format"] != FORMAT:
+        if details["format"] > FORMAT:
             raise OtoloopError(f"{file} has format {details['format']}, not {FORMAT}.")
         same_target = details["vector"] in vector_targets()
         config = load_config(

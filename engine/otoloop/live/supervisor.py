@@ -163,7 +163,7 @@ class Supervisor:
         """With the path known, the probe need be no louder than the background asks."""
         if self._in_use.rule == "off":
             return probing.probe_loop(self._driver)
-        background = np.concatenate([stretch.signals[1] for stretch in self._recent])
+        background = np.concatenate([stretch.cancelled for stretch in self._recent])
         spare_db = probing.spare_db(self._driver, background, self.responses)
         for quieter_db in (spare_db, spare_db - LOUDER_DB):
             if quieter_db > 0:
