@@ -86,6 +86,6 @@ def test_the_command(cli, folder):
     ],
 )
 def test_refusals(cli, folder, tmp_path, arguments, message):
-    outcome = cli("scene", *arguments.split(), "--out", ".")
+    outcome = cli("scene", *arguments.split(), "--out", ".", "--overwrite")
     assert outcome.failed and message in outcome.err
     assert not (tmp_path / "mixture.wav").exists()
