@@ -9,7 +9,12 @@
 
 enum { CHUNK = 64 };                  /* device frames converted at a time */
 enum { PORTAUDIO_XRUN_FLAGS = 0x0f }; /* under- and overflow, of input and of output */
+enum { XRUNS_APART_MS = 20 };         /* a late callback and the host's report of it are one xrun */
 static const float FULL_SCALE = 0.999f, LOUDEST_INPUT = 64;
+
+typedef struct {
+    double input_s, now_s, output_s;
+} portaudio_times;
 
 typedef _Atomic int64_t shared;
 
@@ -22,10 +27,12 @@ struct oto_live {
     int64_t zeros[OTO_MAX_EARS];
     bool disturbed;
     int64_t due_ns; /* when the next callback should come */
+    double period_began_s;
+    int64_t periods, next_xrun_frame;
     int64_t last_beats, unattended_samples;
     oto_ring hops;
     shared beats, fine_delay, slack_ns;
-    shared callbacks, frames, xruns, clipped, silent, block_frames, worst_ns;
+    shared callbacks, frames, xruns, clipped, silent, block_frames, period_frames, worst_ns;
     shared loads[OTO_LOAD_BINS];
 };
 
@@ -163,30 +170,54 @@ static void process_chunk(oto_live *live, const float *input, float *output, int
     live->frame += frames;
 }
 
-static void account(oto_live *live, int64_t began_ns, unsigned long frames, unsigned long flags) {
+/* Lateness counts as an xrun, because WASAPI reports none, ALSA's plugins not all, and JACK's
+ * report comes through another thread. PortAudio may cut the host's period into several callbacks,
+ * which then come at once and share one time stamp. */
+static void notice_xrun(oto_live *live, int64_t began_ns, const portaudio_times *times,
+                        unsigned long flags) {
+    const int rate_hz = live->settings.device_rate_hz;
+    const int64_t frames = get(&live->frames);
+    bool late = false;
+    if (!times || times->now_s == 0 || times->now_s != live->period_began_s) {
+        if (live->periods) {
+            set(&live->period_frames, (frames + live->periods / 2) / live->periods);
+            const int64_t period_ns = get(&live->period_frames) * 1000000000 / rate_hz;
+            const int64_t late_ns = began_ns - live->due_ns;
+            late = late_ns > period_ns && late_ns > get(&live->slack_ns);
+        }
+        live->periods++;
+        live->period_began_s = times ? times->now_s : 0;
+        live->due_ns = began_ns;
+    }
+    if (late || (flags & PORTAUDIO_XRUN_FLAGS)) {
+        live->disturbed = true;
+        if (frames >= live->next_xrun_frame) {
+            add(&live->xruns, 1);
+            live->next_xrun_frame = frames + rate_hz * XRUNS_APART_MS / 1000;
+        }
+    }
+}
+
+static void account(oto_live *live, int64_t began_ns, unsigned long frames) {
     const int64_t block_ns = (int64_t)frames * 1000000000 / live->settings.device_rate_hz;
     const int64_t took_ns = oto_clock_ns() - began_ns;
     const int64_t bin = took_ns * OTO_LOAD_BINS / (block_ns + 1);
     add(&live->loads[bin < OTO_LOAD_BINS ? bin : OTO_LOAD_BINS - 1], 1);
     add(&live->callbacks, 1);
     add(&live->frames, (int64_t)frames);
-    add(&live->xruns, (flags & PORTAUDIO_XRUN_FLAGS) != 0);
     raise_to(&live->block_frames, (int64_t)frames);
     raise_to(&live->worst_ns, took_ns);
-    live->due_ns = began_ns + block_ns;
+    live->due_ns += block_ns;
 }
 
 int oto_live_callback(const void *input, void *output, unsigned long frames, const void *times,
                       unsigned long flags, void *state) {
-    (void)times;
     oto_live *live = state;
     const int64_t began_ns = oto_clock_ns();
     const uint64_t hosts_mode = oto_flush_denormals();
     const size_t inputs = (size_t)live->settings.input_channels;
     const size_t outputs = (size_t)live->settings.output_channels;
-    /* JACK's report of an xrun comes through another thread, and so may be late. */
-    bool late = live->frame > 0 && began_ns - live->due_ns > get(&live->slack_ns);
-    live->disturbed |= late || (flags & PORTAUDIO_XRUN_FLAGS);
+    notice_xrun(live, began_ns, times, flags);
 
     memset(output, 0, frames * outputs * sizeof(float));
     for (size_t done = 0; done < frames; done += CHUNK)
@@ -194,24 +225,24 @@ int oto_live_callback(const void *input, void *output, unsigned long frames, con
                       (float *)output + done * outputs,
                       frames - done < CHUNK ? (int)(frames - done) : CHUNK);
     oto_restore_denormals(hosts_mode);
-    account(live, began_ns, frames, flags);
+    account(live, began_ns, frames);
     return 0;
 }
 
 int oto_live_pass_through(const void *input, void *output, unsigned long frames, const void *times,
                           unsigned long flags, void *state) {
-    (void)times;
     oto_live *live = state;
     const oto_live_settings *settings = &live->settings;
     const int64_t began_ns = oto_clock_ns();
     const float *in = input;
     float *out = output;
+    notice_xrun(live, began_ns, times, flags);
     memset(out, 0, frames * (size_t)settings->output_channels * sizeof(float));
     for (int i = 0; in && i < (int)frames; i++)
         out[i * settings->output_channels + settings->outputs[0]] =
             oto_clamp(in[i * settings->input_channels + settings->inputs[0]], -settings->ceiling,
                       settings->ceiling);
-    account(live, began_ns, frames, flags);
+    account(live, began_ns, frames);
     return 0;
 }
 
@@ -227,7 +258,7 @@ void oto_live_set_fine_delay(oto_live *live, int ticks) {
 }
 
 void oto_live_set_slack(oto_live *live, double seconds) {
-    set(&live->slack_ns, (int64_t)(seconds * 1e9));
+    set(&live->slack_ns, (int64_t)(fmin(seconds, 1e6) * 1e9));
 }
 
 void oto_live_count(oto_live *live, oto_live_counts *counts, int64_t *loads) {
@@ -237,7 +268,10 @@ void oto_live_count(oto_live *live, oto_live_counts *counts, int64_t *loads) {
                                 .clipped = get(&live->clipped),
                                 .silent = get(&live->silent),
                                 .block_frames = get(&live->block_frames),
+                                .period_frames = get(&live->period_frames),
                                 .worst_ns = get(&live->worst_ns)};
+    if (!counts->period_frames)
+        counts->period_frames = counts->block_frames;
     for (int bin = 0; loads && bin < OTO_LOAD_BINS; bin++)
         loads[bin] = get(&live->loads[bin]);
 }

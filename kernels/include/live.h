@@ -41,9 +41,10 @@ typedef struct {
 
 typedef struct {
     int64_t callbacks, frames, xruns;
-    int64_t clipped;      /* input samples at full scale */
-    int64_t silent;       /* frames for which some ear's input has been exactly zero */
-    int64_t block_frames; /* the longest block */
+    int64_t clipped;       /* input samples at full scale */
+    int64_t silent;        /* frames for which some ear's input has been exactly zero */
+    int64_t block_frames;  /* the longest block */
+    int64_t period_frames; /* what the host hands over at a time, on average */
     int64_t worst_ns;
 } oto_live_counts;
 
@@ -63,7 +64,7 @@ int oto_live_take(oto_live *live, oto_live_hop *hops, int capacity);
 /* Delays the output by less than an engine sample, so that a loop that has moved by whole device
  * frames has moved by whole samples, and what the canceller has learned still fits. */
 void oto_live_set_fine_delay(oto_live *live, int ticks);
-/* A callback later than this counts as an xrun for the brake, whatever the host reports. */
+/* A callback later than this, and than a period, is an xrun, whatever the host reports. */
 void oto_live_set_slack(oto_live *live, double seconds);
 
 /* From any thread. Bin i of `loads` counts callbacks that took under (i + 1) / OTO_LOAD_BINS of

@@ -5,21 +5,18 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
-from itertools import cycle
 
 import numpy as np
 import pytest
 
 from otoloop import load_config
-from otoloop.core.kernel import ffi, lib
 from otoloop.live import jack, portaudio
-from otoloop.live.devices import Endpoint
 from otoloop.live.driver import Driver
 from otoloop.live.earpiece import Acoustics, default_sound
 from otoloop.live.rig import Rig
 from otoloop.live.routing import route
+from otoloop.live.simulated import SimulatedHost
 from otoloop.live.supervisor import Supervisor
 from otoloop.paths import modelled_path, stable_gain_db
 
@@ -38,7 +35,7 @@ def lacking(reason):
 def need_jack():
     lacking(jack.missing())
     try:
-        portaudio.library()
+        portaudio.list_endpoints()
     except ValueError as error:
         lacking(str(error))
 
@@ -77,70 +74,6 @@ def howl_ms(receiver, sound, gain_db, rate_hz):
     return 10 * (audible & (heard > recent + 6))
 
 
-@dataclass
-class SimulatedHost:
-    """A device and its stream. Waiting runs the C callbacks, so nothing depends on the machine."""
-
-    acoustics: Acoustics
-    rig: Rig
-    blocks: tuple[int, ...]
-    name = "host"
-    host_api = "test"
-    threaded = False
-    latency_s = 0.0
-    flags = 0
-
-    def open(self, callback, state, channels, needs):
-        ears = self.acoustics.ears
-        self._callback, self._state, self._channels = callback, state, channels
-        self._needs = needs
-        self._ports = np.zeros((2, ears, max(self.blocks)), np.float32)
-        self._buffer = ffi.callback("void *(void *, uint32_t)", lambda port, frames: port)
-        mics, receivers = ([ffi.from_buffer(port) for port in side] for side in self._ports)
-        self.acoustics.connect(self._buffer, mics, receivers)
-        self._queue = np.zeros((max(self.blocks), ears), np.float32)
-        self._sizes = cycle(self.blocks)
-        return self
-
-    def wait(self, seconds):
-        end = self.acoustics.frames + seconds * self.rate_hz
-        inputs, outputs = self._channels
-        while self.acoustics.frames < end:
-            frames = next(self._sizes)
-            self._ports[1, :, :frames] = self._queue[:frames].T
-            lib.oto_earpiece_process(frames, self.acoustics.kernel)
-            mic = np.ascontiguousarray(self._ports[0, :inputs, :frames].T)
-            out = np.full((frames, outputs), np.nan, np.float32)
-            buffers = ffi.from_buffer(mic), ffi.from_buffer(out)
-            self._callback(*buffers, frames, ffi.NULL, self.flags, self._state)
-            self.flags = 0
-            self._queue = np.r_[self._queue[frames:], np.zeros((frames, self.acoustics.ears))]
-            self._queue[-frames:, :outputs] = out
-
-    def xrun(self, shift=None):
-        self.flags = 4
-        if shift is not None:
-            self.acoustics.shift(shift)
-
-    @property
-    def rate_hz(self):
-        return self.acoustics.rate_hz
-
-    @property
-    def input(self):
-        return Endpoint(0, "host", "test", self.acoustics.ears, self.acoustics.ears, self.rate_hz)
-
-    output = input
-
-    def start(self):
-        pass
-
-    close = start
-
-    def vanished(self):
-        return False
-
-
 def simulated_host(rate_hz=48_000, blocks=(96,), rig=None, sound=None, **acoustics):
     sound = speech(rate_hz) if sound is None else sound
     earpiece = Acoustics(sound=sound, rate_hz=rate_hz, **{"listen_s": 30} | acoustics)
@@ -160,7 +93,6 @@ class SimulatedAid:
 
     def __enter__(self):
         self.driver.__enter__()
-        lib.oto_live_set_slack(self.driver.kernel, 1e6)
         try:
             self.supervisor.start()
         except ValueError:

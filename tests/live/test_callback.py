@@ -19,7 +19,6 @@ def run(sound, rate_hz, blocks=(96,), overrides=None, preset="off", round_trip=N
     with Driver(
         route(load_config(preset, {"forward.gain_db": 0} | (overrides or {})), host)
     ) as driver:
-        lib.oto_live_set_slack(driver.kernel, 1e6)
         if round_trip:
             driver.change("round_trip", round_trip)
             driver.change("freeze", True)  # it would take a repeating sound for feedback

@@ -1,13 +1,17 @@
-"""Choosing a device by name and host API. Nothing is ever opened in another's place."""
+"""Choosing a device, its rate and its buffers. Nothing is ever opened in another's place."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import log2
 
 from otoloop.errors import OtoloopError, nearest
 from otoloop.live.rig import Rig
 
 QUICKEST_FIRST = ("jack", "asio", "core audio", "alsa", "wasapi", "wdm-ks", "directsound", "mme")
+COMMON_RATES_HZ = (48_000, 44_100, 96_000, 32_000, 16_000)
+# Three periods of this length leave room in the delay budget for the converters and the engine.
+PERIOD_S, BUFFERED_PERIODS = 64 / 48_000, 2
 # These play wherever the system sends sound just now: once the earpiece is unplugged, aloud.
 _FOLLOWS_THE_SYSTEM = re.compile(
     r"(sysdefault|default( sink| source)?|pulse|pipewire|dmix)$"
@@ -26,6 +30,7 @@ class Endpoint:
     inputs: int
     outputs: int
     rate_hz: int
+    latency_s: float = 0  # what its host calls low, each way
 
     @property
     def follows_the_system(self) -> bool:
@@ -57,6 +62,30 @@ def choose(rig: Rig, endpoints: Sequence[Endpoint]) -> tuple[Endpoint, Endpoint]
         raise OtoloopError("The input and the output must have the same host API.")
     api = min(sorted(shared), key=_rank)
     return _only(inputs, api), _only(outputs, api)
+
+
+def rates_to_try(rig: Rig, source: Endpoint, sink: Endpoint) -> tuple[int, ...]:
+    """The best first. ALSA and ASIO report 44.1 kHz as a device's own whenever it can do that."""
+    if rig.rate_hz:
+        return (rig.rate_hz,)
+    own = () if source.host_api in ("ALSA", "ASIO") else (source.rate_hz, sink.rate_hz)
+    return tuple(dict.fromkeys([*own, *COMMON_RATES_HZ, source.rate_hz, sink.rate_hz]))
+
+
+def buffering(rig: Rig, sink: Endpoint, rate_hz: int) -> list[tuple[int | None, float | None]]:
+    """Blocks in frames and latencies in seconds to ask for, the best first; None leaves it to the
+    host. A host's own low latency may pass the delay budget: ALSA's buffer is 512 frames."""
+    if rig.latency_ms:
+        return [(rig.block_frames, rig.latency_ms / 1000)]
+    if rig.block_frames:
+        return [(rig.block_frames, rig.block_frames / rate_hz)]
+    period = 2 ** round(log2(PERIOD_S * rate_hz))
+    latency_s = BUFFERED_PERIODS * period / rate_hz
+    if sink.host_api in ("ALSA", "Core Audio"):  # with no block they choose a tiny period
+        return [(period, latency_s), (None, None)]
+    if sink.host_api in ("ASIO", "Windows WASAPI") and sink.latency_s > latency_s:
+        return [(None, latency_s), (None, None)]
+    return [(None, None)]
 
 
 def _named(name: str, endpoints: Sequence[Endpoint], kind: str) -> list[Endpoint]:

@@ -27,7 +27,7 @@ def examine(rig: Rig, config: Config) -> list[Check]:
         driver.wait(0.2)  # connecting may itself cause an xrun
         xruns = driver.timing().xruns
         mic = driver.play(None, LISTEN_S)[1]
-        checks = [Check("device", True, driver.routing.describe(driver.counts.block_frames))]
+        checks = [Check("device", True, driver.routing.describe(driver.counts.period_frames))]
         if driver.silent:
             return [*checks, Check("silence", False, probing.SILENCE)]
         levels = ", ".join(f"{db:.0f}" for db in power_to_db(np.mean(mic**2, axis=0)))
@@ -65,9 +65,9 @@ def _check_clipping(driver: Driver) -> Check:
 
 
 def _check_xruns(driver: Driver, earlier: int) -> Check:
-    timing = driver.timing()
+    timing, seconds = driver.timing(), driver.sample / driver.config.rate_hz
     finding = (
-        f"{timing.xruns - earlier} in {driver.sample / driver.config.rate_hz:.0f} s. The callback"
+        f"{timing.xruns - earlier} in {seconds:.0f} s. The callback"
         f" took {timing.load_99_9:.1%} of its time at the 99.9th percentile."
     )
     if timing.xruns == earlier:

@@ -18,13 +18,13 @@ from otoloop.errors import OtoloopError
 from otoloop.live.conversion import phase_table, ticks
 from otoloop.live.routing import Routing
 from otoloop.sound import Samples
-from otoloop.units import from_db
 
 SIGNALS = ("microphone", "cancelled", "receiver")
 POLL_S = 0.005
 WATCHDOG_S = 1.0
 LOST_S = 0.9  # without a callback
 SILENT_S = 0.25
+LEAST_SLACK_S = 0.002
 DC_HZ = 5
 FADE_MS = 30
 QUEUED_HOPS, TAKEN_HOPS = 1 << 15, 1 << 9
@@ -93,7 +93,7 @@ class Driver:
         dc_hz: float = DC_HZ,
         callback: str = "oto_live_callback",
     ) -> None:
-        config, device, ears = routing.config, routing.device, routing.ears
+        config, device = routing.config, routing.device
         self.routing, self.config = routing, config
         self.first_round_trip = max(2 * HOP, config.samples(FIRST_ROUND_TRIP_MS))
         self.engine = Engine(
@@ -102,9 +102,7 @@ class Driver:
         self.sample_ticks, self.frame_ticks = ticks(config.rate_hz, device.rate_hz)
         inward = phase_table(device.rate_hz, config.rate_hz, HOP)
         outward = phase_table(config.rate_hz, device.rate_hz, HOP)
-        # Some hosts copy an odd last channel to its neighbour, which would be the other ear.
-        pairs = max(ear.output_channel + 1 for ear in ears) // 2
-        channels = max(ear.input_channel for ear in ears), min(2 * pairs, device.output.outputs)
+        channels = routing.stream_channels
         settings = {
             "engine": self.engine.kernel,
             "vector": vector_target(config.vector),
@@ -115,13 +113,7 @@ class Driver:
             "frame_ticks": self.frame_ticks,
             "inward": (ffi.from_buffer("float[]", inward), inward.shape[1]),
             "outward": (ffi.from_buffer("float[]", outward), outward.shape[1]),
-            "input_channels": channels[0],
-            "output_channels": channels[1],
-            "inputs": [ear.input_channel - 1 for ear in ears],
-            "outputs": [ear.output_channel - 1 for ear in ears],
-            "input_trims": [from_db(ear.input_trim_db) for ear in ears],
-            "output_trims": [from_db(ear.output_trim_db) for ear in ears],
-            "ceiling": np.nextafter(np.float32(from_db(routing.ceiling_dbfs)), np.float32(0)),
+            **routing.channel_settings(),
             "dc_hz": dc_hz,
             "watchdog_s": WATCHDOG_S,
             "recorded_hops": QUEUED_HOPS,
@@ -149,12 +141,14 @@ class Driver:
         try:
             self.stream.start()
             self._polled = time.monotonic()
-            while not self.counts.callbacks:
-                self.poll()
+            for _ in range(2):  # the second period shows how long the first was
+                callbacks = self.counts.callbacks
+                while self.counts.callbacks == callbacks:
+                    self.poll()
         except BaseException:
             self._close()
             raise
-        lib.oto_live_set_slack(self.kernel, max(self.stream.latency_s, self.block_s, 0.002))
+        lib.oto_live_set_slack(self.kernel, max(self.stream.slack_s, LEAST_SLACK_S))
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
@@ -256,7 +250,7 @@ class Driver:
 
     @property
     def block_s(self) -> float:
-        return float(self.counts.block_frames / self.routing.device.rate_hz)
+        return float(self.counts.period_frames / self.routing.device.rate_hz)
 
     @property
     def buffered_s(self) -> float:

@@ -55,6 +55,15 @@ def _library() -> tuple[Any, Any]:
     return ffi, libjack
 
 
+def answers() -> bool:
+    """Whether the default server is running."""
+    try:
+        Client("otoloop-watch").close()
+    except OtoloopError:
+        return False
+    return True
+
+
 class Client:
     def __init__(self, name: str, server: str | None = None) -> None:
         self._ffi, self._jack = ffi, libjack = _library()

@@ -4,7 +4,6 @@ import atexit
 import ctypes
 import os
 import sys
-import threading
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -12,18 +11,17 @@ from typing import Any
 from otoloop.core.kernel import Pointer
 from otoloop.errors import OtoloopError
 from otoloop.live import jack
-from otoloop.live.devices import Endpoint, choose
+from otoloop.live.devices import COMMON_RATES_HZ, Endpoint, buffering, choose, rates_to_try
+from otoloop.live.portaudio_thread import abandoned, call, finish, quietly
 from otoloop.live.rig import Rig
 
-COMMON_RATES_HZ = (48_000, 44_100, 96_000, 32_000, 16_000)
-CLOSING_S = 0.4
+__all__ = ["Device", "Stream", "abandoned", "find_device", "list_endpoints", "release"]
 
-# What streams that would not close may still use. It must never be freed.
-abandoned: list[object] = []
 _open_streams: set["Stream"] = set()
 
 
-def library() -> Any:
+def _library() -> Any:
+    """Only for PortAudio's thread, since importing sounddevice starts PortAudio."""
     os.environ.setdefault("SD_ENABLE_ASIO", "1")
     try:
         import sounddevice
@@ -32,6 +30,9 @@ def library() -> Any:
             "Live mode needs the PortAudio library. On Debian or Ubuntu:"
             " sudo apt install libportaudio2. On Fedora: sudo dnf install portaudio."
         ) from None
+    atexit.unregister(sounddevice._exit_handler)
+    atexit.unregister(release)
+    atexit.register(release)
     if not sounddevice._initialized:
         sounddevice._initialize()
     return sounddevice
@@ -40,12 +41,22 @@ def library() -> Any:
 def release() -> None:
     """Let go of the hosts. PortAudio lists devices only as it starts, so the next use sees anew."""
     sounddevice = sys.modules.get("sounddevice")
+
+    def terminate() -> None:
+        # PortAudio joins any JACK server as it starts, and aborts if it cannot leave it again.
+        if not any("JACK" in e.host_api for e in _endpoints()) or jack.answers():
+            _library()._terminate()
+
     if sounddevice and sounddevice._initialized and not abandoned and not _open_streams:
-        _finish(sounddevice._terminate, None)
+        finish(terminate)
 
 
 def list_endpoints() -> list[Endpoint]:
-    sounddevice = library()
+    return call(_endpoints)
+
+
+def _endpoints() -> list[Endpoint]:
+    sounddevice = _library()
     apis = [api["name"] for api in sounddevice.query_hostapis()]
     return [
         Endpoint(
@@ -55,6 +66,7 @@ def list_endpoints() -> list[Endpoint]:
             device["max_input_channels"],
             device["max_output_channels"],
             round(device["default_samplerate"]),
+            max(device["default_low_input_latency"], device["default_low_output_latency"]),
         )
         for index, device in enumerate(sounddevice.query_devices())
     ]
@@ -78,23 +90,41 @@ class Device:
     def open(
         self, callback: Pointer, state: Pointer, channels: tuple[int, int], needs: object
     ) -> "Stream":
-        return Stream(self, callback, state, channels, needs)
+        return call(lambda: Stream(self, callback, state, channels, needs))
 
 
 def find_device(rig: Rig) -> Device:
     source, sink = choose(rig, list_endpoints())
-    if source.rate_hz == sink.rate_hz or rig.rate_hz:
-        return Device(rig, source, sink, rig.rate_hz or source.rate_hz)
-    sounddevice = library()
-    for rate_hz in (source.rate_hz, sink.rate_hz, *COMMON_RATES_HZ):
-        extra = _host_settings(source.host_api)
-        try:
-            sounddevice.check_input_settings(source.index, 1, None, extra, rate_hz)
-            sounddevice.check_output_settings(sink.index, 1, None, extra, rate_hz)
-        except sounddevice.PortAudioError:
-            continue
-        return Device(rig, source, sink, rate_hz)
-    raise OtoloopError(f"'{source.name}' and '{sink.name}' have no rate in common.")
+
+    def takes(rate_hz: int) -> bool:
+        return call(lambda: _takes(source, sink, rate_hz))
+
+    wanted = rates_to_try(rig, source, sink)
+    rate_hz = next(filter(takes, wanted), None)
+    device = Device(rig, source, sink, rate_hz or wanted[0])
+    if rate_hz:
+        return device
+    usable = sorted(filter(takes, {source.rate_hz, sink.rate_hz, *COMMON_RATES_HZ}))
+    if usable:
+        raise OtoloopError(
+            f"'{device.name}' cannot run at {rig.rate_hz} Hz. It takes"
+            f" {', '.join(map(str, usable))} Hz: give one as --rate. The engine keeps its own rate."
+        )
+    if source != sink and source.rate_hz != sink.rate_hz:
+        raise OtoloopError(f"'{source.name}' and '{sink.name}' have no rate in common.")
+    return device  # it may be busy, which opening it will say
+
+
+def _takes(source: Endpoint, sink: Endpoint, rate_hz: int) -> bool:
+    sounddevice, extra = _library(), _host_settings(source.host_api)
+    try:
+        with quietly():
+            inputs, outputs = min(source.inputs, 2), min(sink.outputs, 2)
+            sounddevice.check_input_settings(source.index, inputs, None, extra, rate_hz)
+            sounddevice.check_output_settings(sink.index, outputs, None, extra, rate_hz)
+    except sounddevice.PortAudioError:
+        return False
+    return True
 
 
 class Stream:
@@ -110,40 +140,38 @@ class Stream:
         channels: tuple[int, int],
         needs: object,
     ) -> None:
-        sounddevice, rig = library(), device.rig
+        sounddevice = _library()
         self._device, self._needs = device, (state, needs)
         self._ports: jack.Client | None = None
-        block_s = rig.block_frames and rig.block_frames / device.rate_hz
-        try:
-            self._stream = sounddevice._StreamBase(
-                "duplex",
-                samplerate=device.rate_hz,
-                blocksize=rig.block_frames or 0,
-                device=(device.input.index, device.output.index),
-                channels=channels,
-                dtype="float32",
-                latency=rig.latency_ms / 1000 if rig.latency_ms else block_s or "low",
-                extra_settings=_host_settings(device.host_api),
-                callback=callback,
-                userdata=state,
-                dither_off=True,
-            )
-        except sounddevice.PortAudioError as error:
-            raise self._refusal(error) from None
+        for block_frames, latency_s in buffering(device.rig, device.output, device.rate_hz):
+            try:
+                with quietly():
+                    self._stream = sounddevice._StreamBase(
+                        "duplex",
+                        samplerate=device.rate_hz,
+                        blocksize=block_frames or 0,
+                        device=(device.input.index, device.output.index),
+                        channels=channels,
+                        dtype="float32",
+                        latency=latency_s or "low",
+                        extra_settings=_host_settings(device.host_api),
+                        callback=callback,
+                        userdata=state,
+                        dither_off=True,
+                    )
+                break
+            except sounddevice.PortAudioError as error:
+                refusal = self._refusal(error)
+        else:
+            raise refusal
         # For a JACK port that states no latency, PortAudio's sum wraps round to about a day.
-        self.latency_s = float(sum(each for each in self._stream.latency if 0 < each < 0.5))
+        inward_s, outward_s = (each if 0 < each < 0.5 else 0.0 for each in self._stream.latency)
+        self.latency_s = float(inward_s + outward_s)
+        self.slack_s = float(outward_s)  # a callback any later finds the output's buffer empty
         _open_streams.add(self)
 
     def start(self) -> None:
-        sounddevice = library()
-        if self._device.host_api == "ALSA":
-            address = int(sounddevice._ffi.cast("uintptr_t", self._stream._ptr))
-            enable = ctypes.CDLL(sounddevice._libname).PaAlsa_EnableRealtimeScheduling
-            enable(ctypes.c_void_p(address), 1)
-        try:
-            self._stream.start()
-        except sounddevice.PortAudioError as error:
-            raise self._refusal(error) from None
+        call(self._start)
 
     def wait(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -156,37 +184,39 @@ class Stream:
         return not self._ports.has_client(self._device.input.name)
 
     def close(self) -> None:
-        def close_all() -> None:
-            self._stream.abort()
-            self._stream.close()
-            if self._ports:
-                self._ports.close()
-
         if self in _open_streams:
             _open_streams.remove(self)
-            _finish(close_all, self)
+            finish(self._close)
+
+    def _start(self) -> None:
+        sounddevice = _library()
+        if self._device.host_api == "ALSA":
+            address = int(sounddevice._ffi.cast("uintptr_t", self._stream._ptr))
+            enable = ctypes.CDLL(sounddevice._libname).PaAlsa_EnableRealtimeScheduling
+            enable(ctypes.c_void_p(address), 1)
+        try:
+            with quietly():
+                self._stream.start()
+        except sounddevice.PortAudioError as error:
+            raise self._refusal(error) from None
+
+    def _close(self) -> None:
+        self._stream.abort()
+        self._stream.close()
+        if self._ports:
+            self._ports.close()
 
     def _refusal(self, error: Exception) -> OtoloopError:
-        device = self._device
+        device, cause = self._device, error.args[0].partition(": ")[2]
         return OtoloopError(
-            f"Cannot open '{device.name}' at {device.rate_hz} Hz ({error.args[0]}). Close other"
-            " programs that use it, or try another --rate or --host-api."
+            f"Cannot open '{device.name}' at {device.rate_hz} Hz ({cause}). Close other programs"
+            " that use it, or try another --rate, --block or --host-api."
         )
 
 
 def _host_settings(host_api: str) -> Any:
     if "WASAPI" in host_api:
-        return library().WasapiSettings(exclusive=True)
+        return _library().WasapiSettings(exclusive=True)
     if host_api == "Core Audio":
-        return library().CoreAudioSettings(change_device_parameters=True)
+        return _library().CoreAudioSettings(change_device_parameters=True)
     return None
-
-
-def _finish(closing: Any, needs: object) -> None:
-    """Once its server has died, PortAudio's calls never return. Nothing may wait on them."""
-    thread = threading.Thread(target=closing, daemon=True)
-    thread.start()
-    thread.join(CLOSING_S)
-    if thread.is_alive():
-        abandoned.append((thread, needs))
-        atexit.unregister(sys.modules["sounddevice"]._exit_handler)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from otoloop.core.probes import Probe
+from otoloop.live.devices import PERIOD_S
 from otoloop.live.driver import Driver
 from otoloop.live.response import Response, drift_ppm, find_response, follow
 from otoloop.sound import Samples
@@ -92,11 +93,25 @@ def whole_delay(driver: Driver, measured: bool) -> Delay:
     elif total_ms - delays.padding * sample_ms <= BUDGET_MS:
         advice = "Lower forward.delay_ms, or use --config low-latency."
     else:
-        advice = (
-            f"Use smaller blocks than {driver.counts.block_frames} frames (--block, or the JACK"
-            " server's period), a quicker --host-api, and a wired interface."
-        )
+        advice = _shorter_round_trip(driver)
     return Delay(total_ms, rig_ms, engine_ms, measured, advice)
+
+
+def _shorter_round_trip(driver: Driver) -> str:
+    """The host's period sets the delay. A block under it only cuts the period up."""
+    device, period = driver.routing.device, driver.counts.period_frames
+    if "JACK" in device.host_api:
+        how = "Shorten it in the JACK server's settings"
+    elif period > driver.counts.block_frames:
+        how = "--block cannot shorten it: look in the driver's or the sound server's settings"
+    elif driver.block_s > 1.5 * PERIOD_S:
+        how = f"Try --block {period // 2}"
+    else:
+        how = "That is short, so the delay lies in its buffers or converters: lower any latency_ms"
+    return (
+        f"The host's period is {period} frames. {how}, or use a quicker --host-api or a wired"
+        " interface."
+    )
 
 
 def _tail_s(driver: Driver, spare_s: float) -> float:

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
 from otoloop.live.conversion import conversion_delay_ms
 from otoloop.live.portaudio import Device
 from otoloop.live.rig import EarCalibration
+from otoloop.units import from_db
 
 OVERSHOOT_DB = 1.5  # left free under the last clamp, for peaks between the engine's samples
 PROBE_BELOW_CEILING_DB = 20
@@ -41,6 +44,33 @@ class Routing:
     def ceiling_db_spl(self) -> float | None:
         full_scale = self.config.calibration.receiver_db_spl
         return self.ceiling_dbfs + full_scale if self.calibrated else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def stream_channels(self) -> tuple[int, int]:
+        """Whole pairs. ALSA averages a pair of inputs into a lone one, and some hosts copy an odd
+        last output to its neighbour, which would be the other ear."""
+        inputs = max(ear.input_channel for ear in self.ears)
+        outputs = max(ear.output_channel for ear in self.ears)
+        return (
+            min(inputs + inputs % 2, self.device.input.inputs),
+            min(outputs + outputs % 2, self.device.output.outputs),
+        )
+
+    def channel_settings(self) -> dict[str, Any]:
+        """Its part of `oto_live_settings`."""
+        return {
+            "input_channels": self.stream_channels[0],
+            "output_channels": self.stream_channels[1],
+            "inputs": [ear.input_channel - 1 for ear in self.ears],
+            "outputs": [ear.output_channel - 1 for ear in self.ears],
+            "input_trims": [from_db(ear.input_trim_db) for ear in self.ears],
+            "output_trims": [from_db(ear.output_trim_db) for ear in self.ears],
+            "ceiling": np.nextafter(np.float32(from_db(self.ceiling_dbfs)), np.float32(0)),
+        }
 
     def describe(self, block_frames: int) -> str:
         device = self.device

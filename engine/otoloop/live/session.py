@@ -169,7 +169,7 @@ class Session:
                     self._recorder = Recorder(self._folder, driver, self._note)
                     driver.listeners.append(stack.enter_context(closing(self._recorder)))
                 stack.enter_context(driver)
-                self._note(self.routing.describe(driver.counts.block_frames))
+                self._note(self.routing.describe(driver.counts.period_frames))
                 self._supervisor.start()
                 self._ready.set()
                 while True:

@@ -18,7 +18,10 @@ def devices_command(json: options.Json = False) -> None:
 
     endpoints = [endpoint for endpoint in list_endpoints() if not endpoint.follows_the_system]
     if json:
-        listed = [{k: v for k, v in asdict(e).items() if k != "index"} for e in endpoints]
+        listed = [
+            {k: v for k, v in asdict(e).items() if k not in ("index", "latency_s")}
+            for e in endpoints
+        ]
         print_json({"devices": listed})
     elif endpoints:
         rows = [(e.name, e.host_api, e.inputs, e.outputs, e.rate_hz) for e in endpoints]
