@@ -20,7 +20,7 @@ def test_it_finds_the_round_trip_while_someone_talks(rate_hz, block):
         delay = probing.whole_delay(aid.driver, aid.supervisor.heard)
         assert delay.round_trip_ms == pytest.approx(1000 * block / rate_hz, abs=0.5)
         assert STABLE_DB - 4 < aid.supervisor.responses[0].stable_gain_db < STABLE_DB + 0.5
-        assert ("smaller blocks" in aid.notes[-1]) == (block > 32)
+        assert ("period is" in aid.notes[-1]) == (block > 32)
 
 
 def test_a_path_that_only_the_longer_probe_finds_is_cancelled_too():

@@ -72,7 +72,10 @@ class Response:
         """The delay at which the response first reaches a tenth of its peak."""
         size = np.abs(self.taps)
         earliest = max(0, int(size.argmax()) - LONGEST_RISE_MS * self.rate_hz // 1000)
-        level = min(max(size.max() / 10, 4 * self.noise / np.sqrt(len(size))), size.max())
+        # Speech leaves more error below the feedback band, which the taps before any onset show.
+        early = np.sqrt((size[:earliest] ** 2).sum() / max(earliest, 1))
+        floor = max(4 * self.noise / np.sqrt(len(size)), min(4 * early, size.max() / 3))
+        level = min(max(size.max() / 10, floor), size.max())
         return self.first + earliest + int(np.argmax(size[earliest:] >= level))
 
     def equal_echo_dbfs(self, background: Signal) -> float:
