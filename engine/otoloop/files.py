@@ -26,10 +26,13 @@ def read_text(path: PathLike) -> str:
     path = existing_file(path)
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise OtoloopError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MB for text.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise OtoloopError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    from bs4 import UnicodeDammit  # goes by a byte-order mark, or else tries these in order
+
+    encodings = ["utf-8", "cp1252", "latin-1"]
+    text = UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup
+    if text is None or "\0" in text:
+        raise OtoloopError(f"{path} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def file_digest(path: Path) -> str:

@@ -1,8 +1,9 @@
 """Sound files in and out, and offline rate conversion."""
 
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import ceil, gcd
 
 import numpy as np
@@ -19,6 +20,24 @@ RATES_HZ = range(1_000, 768_001)
 BLOCK_FRAMES = 1 << 18
 RESAMPLER_REACH = 10  # samples at the lower rate, to each side
 UNKNOWN_BYTES = 0x7F00_0000  # recorders that write to a pipe put a length above this in the header
+UNKNOWN_FRAMES = 1 << 60
+
+
+class _Stream(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """soundfile seeks after each read, which fails at the end of a file of no stated length."""
+        return False
+
+
+class _Writer(soundfile.SoundFile):  # type: ignore[misc]
+    def write(self, data: NDArray[np.floating]) -> None:
+        try:
+            super().write(data)
+        except (soundfile.LibsndfileError, AssertionError):  # a short write is an assertion there
+            raise OtoloopError(
+                f"Cannot write {self.name}: the disk is full or failing, or limits the size of a"
+                " file."
+            ) from None
 
 
 @contextmanager
@@ -26,7 +45,10 @@ def open_sound(path: PathLike) -> Iterator[soundfile.SoundFile]:
     """Open a file for reading in pieces. A fault met while reading names the file too."""
     path = existing_file(path)
     try:
-        with soundfile.SoundFile(path) as file:
+        with ExitStack() as stack:
+            file = stack.enter_context(soundfile.SoundFile(path))
+            if file.format == "FLAC" and file.frames > UNKNOWN_FRAMES:
+                file = stack.enter_context(_with_length(path))
             if file.frames == 0:
                 raise OtoloopError(f"{path} holds no sound.")
             if file.samplerate not in RATES_HZ:
@@ -39,12 +61,30 @@ def open_sound(path: PathLike) -> Iterator[soundfile.SoundFile]:
         raise OtoloopError(f"{path} is damaged, cut off or not a sound file ({cause}).") from None
 
 
+@contextmanager
+def _with_length(path: PathLike) -> Iterator[soundfile.SoundFile]:
+    """A decoded copy of a file that was encoded to a pipe, and so states no length."""
+    with tempfile.TemporaryDirectory() as folder, _Stream(path) as stream:
+        copy = f"{folder}/decoded.wav"
+        with create_sound(copy, stream.samplerate, (MAX_SAMPLES, stream.channels)) as file:
+            while len(block := stream.read(BLOCK_FRAMES, "float32")):
+                file.write(block)
+                if file.frames * file.channels > MAX_SAMPLES:
+                    raise OtoloopError(f"{path} is over the limit of {MAX_SAMPLES:,} samples.")
+        with soundfile.SoundFile(copy) as file:
+            yield file
+
+
 def _is_cut_off(file: soundfile.SoundFile) -> bool:
     """libsndfile reads what is left of such a file, and mentions the loss only in its log."""
-    sizes = re.search(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)", file.extra_info)
+    log = file.extra_info
+    sizes = re.search(r"(?:data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", log)
     if sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_BYTES:
         return True
-    return bool(file.frames > 1 << 60 or "Junk after the last page" in file.extra_info)
+    stated = re.search(r"from 'ds64' chunk of (\d+)", log)  # RF64
+    if stated and file.frames < int(stated[1]) < UNKNOWN_FRAMES:
+        return True
+    return bool(file.frames > UNKNOWN_FRAMES or "Junk after the last page" in log)
 
 
 def read_sound(path: PathLike, rate_hz: int | None = None) -> tuple[Samples, int]:
@@ -81,7 +121,7 @@ def create_sound(path: PathLike, rate_hz: int, shape: tuple[int, ...]) -> soundf
     channels = shape[1] if len(shape) > 1 else 1
     container = "WAV" if shape[0] * channels < 1_000_000_000 else "RF64"
     try:
-        return soundfile.SoundFile(path, "w", rate_hz, channels, "FLOAT", format=container)
+        return _Writer(path, "w", rate_hz, channels, "FLOAT", format=container)
     except soundfile.LibsndfileError as error:
         raise OtoloopError(f"Cannot write {path}: {error.error_string}") from None
 

@@ -13,6 +13,9 @@ FORMS = [
     ("wav", "PCM_24", 96_000),
     ("wav", "PCM_32", 192_000),
     ("wav", "FLOAT", 16_000),
+    ("rf64", "PCM_16", 16_000),
+    ("w64", "PCM_16", 16_000),
+    ("au", "PCM_16", 16_000),
     ("aiff", "PCM_16", 22_050),
     ("flac", "PCM_24", 48_000),
     ("ogg", "VORBIS", 44_100),
@@ -57,6 +60,17 @@ def test_a_wav_from_a_pipe_has_no_length_in_its_header(tmp_path):
     content[4:8] = content[40:44] = b"\xff" * 4
     path.write_bytes(content)
     assert read_sound(path)[0].shape == (32_000, 2)
+
+
+def test_a_flac_from_a_pipe_has_no_length_in_its_header(tmp_path):
+    path = saved(tmp_path, "flac", "PCM_16", 16_000)
+    whole, content = read_sound(path)[0], bytearray(path.read_bytes())
+    content[22:42] = bytes(20)  # the count of frames, and the checksum
+    path.write_bytes(content)
+    np.testing.assert_array_equal(read_sound(path)[0], whole)
+    path.write_bytes(content[: len(content) // 2])
+    with pytest.raises(OtoloopError, match="cut off"):
+        read_sound(path)
 
 
 @given(

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otoloop import OtoloopError
-from otoloop.tables import number, parse_table
+from otoloop.tables import number, parse_table, read_table
 
 
 def cells(text):
@@ -27,6 +27,13 @@ def test_one_table_however_it_is_saved(text):
     header, *rows = cells(text)
     assert header == ("hz", "left")
     assert [[number(cell) for cell in row] for row in rows] == [[250, 10.5], [500, 20]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_in_the_encodings_that_excel_writes(tmp_path, encoding):
+    (tmp_path / "a.csv").write_bytes("name,µs\r\nÇelik Ægir,–5\r\n".encode(encoding))
+    rows = read_table(tmp_path / "a.csv").rows
+    assert [row.cells for row in rows] == [("name", "µs"), ("Çelik Ægir", "–5")]
 
 
 def test_a_lone_column_with_decimal_commas_stays_one_column():
