@@ -8,7 +8,13 @@ from pathlib import Path
 from cffi import FFI
 
 KERNELS = Path(os.path.relpath(Path(__file__).parent))  # setuptools wants relative paths
-HEADERS = sorted((KERNELS / "include").glob("*.h"), key=lambda h: (h.stem != "otoloop", h.stem))
+FIRST = {"otoloop_plugin": 0, "otoloop": 1}  # the others use what these declare
+HEADERS = sorted((KERNELS / "include").glob("*.h"), key=lambda h: (FIRST.get(h.stem, 2), h.stem))
+STAGES = "".join(  # so that a stage needs no header of its own
+    f"oto_stage *oto_{source.stem}_create(const oto_stage_setup *setup);\n"
+    for source in sorted(KERNELS.glob("stages/*.c"))
+    if f"oto_{source.stem}_create(" in source.read_text(encoding="utf-8")
+)
 USES_MSVC = sysconfig.get_platform().startswith("win")
 
 # No contraction into multiply-adds, or a vectorised loop and its scalar remainder could round
@@ -20,9 +26,10 @@ MSVC_FLAGS = ["/std:c11", "/O2", "/fp:precise", "/experimental:c11atomics", "/ut
 ffi = FFI()
 for header in HEADERS:
     ffi.cdef(re.sub(r"(?m)^#.*$", "", header.read_text(encoding="utf-8")))
+ffi.cdef(STAGES)
 ffi.set_source(
     "otoloop._kernel",
-    "\n".join(f'#include "include/{header.name}"' for header in HEADERS),
+    "".join(f'#include "include/{header.name}"\n' for header in HEADERS) + STAGES,
     sources=sorted(map(str, KERNELS.rglob("*.c"))),
     depends=sorted(map(str, KERNELS.rglob("*.h"))),
     include_dirs=[str(KERNELS)],

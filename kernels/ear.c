@@ -2,7 +2,7 @@
 
 enum { SLIDE = 4096 }; /* samples between moves of a track back to its buffer's start */
 static const float LOUDEST_INPUT = 64;
-static const double METER_S = 0.1;
+static const float DEAD = 0.01f; /* a microphone's power over that of the ear's loudest */
 
 static bool track_init(oto_track *track, int behind, int ahead) {
     behind = oto_whole_hops(behind);
@@ -20,39 +20,39 @@ static void track_advance(oto_track *track) {
     track->now -= SLIDE;
 }
 
-static float stage_gain(const oto_ear *ear) { return ear->stage ? ear->stage->peak_gain : 1; }
-static float caution(const oto_ear *ear) { return ear->canceller ? ear->canceller->caution : 1; }
+/* From the output to a canceller's tap 0. */
+static int reference_delay(const oto_ear *ear, int microphone) {
+    const oto_canceller *canceller = ear->microphones[microphone].canceller;
+    return oto_max_int(ear->round_trip - (canceller ? canceller->lead : 0), 0);
+}
 
-/* From the output to the canceller's tap 0. */
-static int reference_delay(const oto_ear *ear) {
-    return oto_max_int(ear->round_trip - (ear->canceller ? ear->canceller->lead : 0), 0);
+static oto_canceller *working_canceller(const oto_ear *ear, int microphone) {
+    oto_canceller *canceller = ear->microphones[microphone].canceller;
+    return canceller && !canceller->failed ? canceller : NULL;
 }
 
 static void set_padding(oto_ear *ear, int padding) {
-    const int least = oto_max_int(OTO_HOP - reference_delay(ear), 0);
+    oto_modulator *modulator = &ear->output.modulator;
+    const int least = oto_max_int(OTO_HOP - reference_delay(ear, 0), 0);
     padding = oto_max_int(oto_min_int(padding, ear->settings.max_padding), least);
-    oto_modulator_fit(&ear->sway, padding - least);
-    padding -= ear->sway.sections;
+    oto_modulator_fit(modulator, padding - least);
+    padding -= modulator->sections;
     if (padding > ear->padding)
         oto_clear(ear->played.now + ear->padding, padding - ear->padding);
     ear->padding = padding;
 }
 
 bool oto_ear_init(oto_ear *ear, const oto_engine_settings *settings, int index) {
-    *ear = (oto_ear){.settings = *settings,
-                     .canceller = settings->cancellers[index],
-                     .stage = settings->stages[index],
-                     .round_trip = settings->round_trip,
-                     .meter_weight = (float)(OTO_HOP / (METER_S * settings->rate_hz))};
-    oto_gain_init(&ear->gain, settings->rate_hz, settings->gain);
-    oto_modulator_init(&ear->sway, settings->rate_hz);
-    oto_limiter_init(&ear->limiter, settings->rate_hz, settings->lookahead, settings->ceiling);
-    oto_guard_init(&ear->guard, settings->rate_hz);
-    oto_sustained_init(&ear->exposure, settings->rate_hz, settings->sustained);
-    oto_recovery_init(&ear->brake, settings->rate_hz);
-    if (!track_init(&ear->mic, OTO_HISTORY, OTO_HOP) ||
-        !track_init(&ear->cancelled, OTO_HISTORY, OTO_HOP) ||
-        !track_init(&ear->played, OTO_HISTORY + settings->max_round_trip,
+    *ear = (oto_ear){.settings = *settings, .round_trip = settings->round_trip};
+    oto_output_init(&ear->output, settings);
+    for (int m = 0; m < settings->microphones; m++) {
+        oto_microphone *microphone = &ear->microphones[m];
+        microphone->canceller = settings->cancellers[index * settings->microphones + m];
+        if (!track_init(&microphone->mic, OTO_HISTORY, OTO_HOP) ||
+            !track_init(&microphone->cancelled, OTO_HISTORY, OTO_HOP))
+            return false;
+    }
+    if (!track_init(&ear->played, OTO_HISTORY + settings->max_round_trip,
                     settings->max_padding + 2 * OTO_HOP))
         return false;
     set_padding(ear, settings->padding);
@@ -60,125 +60,85 @@ bool oto_ear_init(oto_ear *ear, const oto_engine_settings *settings, int index) 
 }
 
 void oto_ear_free(oto_ear *ear) {
-    oto_destroy(ear->mic.buffer);
-    oto_destroy(ear->cancelled.buffer);
+    for (int m = 0; m < OTO_MAX_MICROPHONES; m++) {
+        oto_destroy(ear->microphones[m].mic.buffer);
+        oto_destroy(ear->microphones[m].cancelled.buffer);
+    }
     oto_destroy(ear->played.buffer);
 }
 
-void oto_ear_apply(oto_ear *ear, oto_command *command) {
-    const double value = command->value;
+/* `back` is how far the hop that has just ended lies behind the tracks' present. */
+static inline oto_loop_view view_loop(const oto_ear *ear, oto_chain_view chain, int back) {
+    const oto_microphone *watched = &ear->microphones[ear->watched];
+    oto_loop_view loop = {.chain = chain,
+                          .mic = watched->mic.now - back,
+                          .cancelled = watched->cancelled.now - back,
+                          .padding = ear->padding,
+                          .round_trip = ear->round_trip,
+                          .attenuation = 1,
+                          .adapting = !ear->frozen};
+    for (int m = 0; m < ear->settings.microphones; m++) {
+        const oto_canceller *canceller = working_canceller(ear, m);
+        loop.adapting &= canceller != NULL;
+        loop.failed |= canceller != ear->microphones[m].canceller;
+        if (canceller) {
+            loop.attenuation = oto_min(canceller->attenuation, loop.attenuation);
+            loop.wants_modulation |= canceller->wants_modulation && !ear->frozen;
+        }
+    }
+    return loop;
+}
+
+void oto_ear_apply(oto_ear *ear, oto_command *command, oto_chain_view chain) {
+    const int padding = ear->padding + ear->output.modulator.sections;
+    const oto_loop_view loop = view_loop(ear, chain, OTO_HOP);
     switch (command->kind) {
-    case OTO_SET_GAIN:
-        ear->gain.wanted = oto_clamp((float)value, 1e-6f, 1e6f);
-        break;
-    case OTO_SET_CAP:
-        ear->gain.cap = (float)value;
-        break;
-    case OTO_SET_MUTE:
-        ear->gain.muted = value != 0;
-        break;
-    case OTO_SET_DIP:
-        ear->gain.dipped = value != 0;
-        break;
     case OTO_SET_FREEZE:
-        ear->frozen = value != 0;
+        ear->frozen = command->value != 0;
         break;
     case OTO_SET_PADDING:
-        set_padding(ear, (int)value);
+        set_padding(ear, (int)command->value);
         break;
     case OTO_SET_ROUND_TRIP:
-        ear->round_trip = oto_min_int(oto_max_int((int)value, 0), ear->settings.max_round_trip);
-        set_padding(ear, ear->padding + ear->sway.sections);
+        ear->round_trip =
+            oto_min_int(oto_max_int((int)command->value, 0), ear->settings.max_round_trip);
+        set_padding(ear, padding);
         break;
-    case OTO_SET_BRAKE:
-        oto_recovery_set_mode(&ear->brake, (oto_brake_mode)value, ear->round_trip);
-        if (value == OTO_BRAKE_JUDGE &&
-            ear->brake.floor > 0) /* it, not a lifted cap, sets the pace */
-            ear->gain.capped = oto_min(ear->gain.cap / (ear->gain.volume.to * stage_gain(ear)), 1);
-        break;
-    case OTO_SET_BRAKE_GAIN:
-        ear->brake.floor = oto_clamp((float)value, 1e-9f, 1e9f);
-        break;
-    case OTO_SET_BRAKE_BAND:
-        oto_recovery_set_band(&ear->brake, (float)value);
-        break;
-    case OTO_SET_CANCELLER:
-        ear->canceller = command->pointer;
-        set_padding(ear, ear->padding + ear->sway.sections);
-        break;
-    case OTO_RETUNE_STAGE:
-        if (ear->stage)
-            ear->stage->retune(ear->stage, command->pointer);
-        break;
-    case OTO_PLAY:
-        ear->probe = command->pointer;
-        ear->probe_left = (int)value;
-        ear->probe_wait = ear->sway.sections; /* it skips that part of the padding */
+    case OTO_SET_CANCELLERS:
+        for (int m = 0; m < ear->settings.microphones; m++)
+            ear->microphones[m].canceller = ((oto_canceller **)command->pointer)[m];
+        set_padding(ear, padding);
         break;
     case OTO_READ_STATUS:
-        oto_ear_status(ear, command->pointer);
+        oto_ear_status(ear, chain, command->pointer);
         break;
     case OTO_READ_ESTIMATE:
-        command->value = oto_ear_estimate(ear, command->pointer, 0,
+        command->value = oto_ear_estimate(ear, command->slot, command->pointer, 0,
                                           ear->settings.max_round_trip + OTO_MAX_FILTER);
         break;
+    default:
+        oto_output_apply(&ear->output, command, &loop, ear->played.now);
     }
 }
 
-static void update_brake(oto_ear *ear) {
-    if (ear->brake.floor == 0 && ear->brake.mode == OTO_BRAKE_FREE && ear->brake.share == 1)
-        return;
-    /* Without the canceller's caution, which a shifted loop would itself call up. */
-    const float gain = ear->gain.volume.to * ear->gain.capped * stage_gain(ear) * ear->guard.share *
-                       ear->exposure.share;
-    const bool ringing =
-        oto_limiter_active(&ear->limiter) || ear->guard.testing || caution(ear) < 0.7f;
-    oto_recovery_update(&ear->brake, ear->mic.now - OTO_HOP, ear->cancelled.now - OTO_HOP, gain,
-                        ringing, ear->round_trip);
-}
-
-static void begin_hop(oto_ear *ear) {
-    oto_gain *gain = &ear->gain;
-    update_brake(ear);
-    oto_gain_update(gain, stage_gain(ear),
-                    ear->guard.share * ear->exposure.share * caution(ear) * ear->brake.share);
-    oto_modulator_update(&ear->sway,
-                         ear->canceller && ear->canceller->wants_modulation && !ear->frozen);
-    ear->span = (oto_span){
-        .reference = ear->played.now - reference_delay(ear),
-        .hop = ear->span.hop + 1,
-        .mic = ear->mic.now,
-        .cancelled = ear->cancelled.now,
-        .loop = ear->sway.sections + ear->limiter.lookahead + ear->padding + reference_delay(ear),
-        .gain = gain->volume.to * stage_gain(ear),
-        .howls = ear->guard.proven_howls,
-        .adapting = !ear->frozen && ear->brake.mode == OTO_BRAKE_FREE,
-        .limiting = oto_limiter_active(&ear->limiter) || (ear->stage && ear->stage->limiting)};
-}
-
-static void meter(const oto_ear *ear, float *power, const float *hop) {
-    *power += ear->meter_weight * (oto_hop_dot(hop, hop) / OTO_HOP - *power);
-}
-
-static void end_hop(oto_ear *ear) {
-    const float *limited = ear->played.now + ear->padding;
-    meter(ear, &ear->mic_power, ear->mic.now);
-    meter(ear, &ear->cancelled_power, ear->cancelled.now);
-    meter(ear, &ear->receiver_power, limited);
-    oto_sustained_update(&ear->exposure, ear->receiver_power,
-                         oto_hop_dot(limited, limited) / OTO_HOP);
-    if (ear->settings.guard)
-        oto_guard_update(&ear->guard,
-                         &(oto_guard_view){.input = ear->cancelled.now,
-                                           .output = limited,
-                                           .limiter = &ear->limiter,
-                                           .squeeze_db = ear->stage ? ear->stage->squeeze_db : 0,
-                                           .delay = ear->sway.sections + ear->limiter.lookahead +
-                                                    ear->padding + ear->round_trip,
-                                           .curable = ear->canceller && !ear->frozen});
-    track_advance(&ear->mic);
-    track_advance(&ear->cancelled);
-    track_advance(&ear->played);
+void oto_ear_begin_hop(oto_ear *ear, oto_chain_view chain) {
+    oto_output *output = &ear->output;
+    const oto_loop_view loop = view_loop(ear, chain, OTO_HOP);
+    oto_output_begin_hop(output, &loop);
+    for (int m = 0; m < ear->settings.microphones; m++) {
+        oto_microphone *microphone = &ear->microphones[m];
+        const int delay = reference_delay(ear, m);
+        microphone->span =
+            (oto_span){.reference = ear->played.now - delay,
+                       .hop = microphone->span.hop + 1,
+                       .mic = microphone->mic.now,
+                       .cancelled = microphone->cancelled.now,
+                       .loop = chain.latency + oto_output_latency(output) + ear->padding + delay,
+                       .gain = chain.volume * chain.stage_gain,
+                       .howls = output->guard.proven_howls,
+                       .adapting = !ear->frozen && oto_output_lets_adapt(output),
+                       .limiting = oto_limiter_active(&output->limiter) || chain.limiting};
+    }
 }
 
 /* With the stride of one ear written out, the compiler vectorises the common case. */
@@ -197,75 +157,96 @@ static inline void sanitise(float *samples, int first, int end, float loudest) {
         samples[i] = fabsf(samples[i]) <= loudest ? samples[i] : 0;
 }
 
-static inline void process(oto_ear *ear, const float *mic, float *receiver, float *cancelled,
-                           int first, int count) {
-    const int end = first + count, stride = ear->settings.ears;
-    copy_strided(ear->mic.now + first, 1, mic, stride, count);
-    sanitise(ear->mic.now, first, end, LOUDEST_INPUT);
-    if (ear->canceller) {
-        ear->span.first = first;
-        ear->span.count = count;
-        ear->canceller->cancel(ear->canceller, &ear->span);
-        sanitise(ear->cancelled.now, first, end, LOUDEST_INPUT * LOUDEST_INPUT);
-    } else {
-        oto_copy(ear->cancelled.now + first, ear->mic.now + first, count);
+static inline void cancel(oto_ear *ear, const float *mic, float *cancelled, int first, int count) {
+    const int end = first + count, stride = ear->settings.ears * ear->settings.microphones;
+    /* All are read first, so that cancellers that share their work can see each other's. */
+    for (int m = 0; m < ear->settings.microphones; m++) {
+        copy_strided(ear->microphones[m].mic.now + first, 1, mic + m, stride, count);
+        sanitise(ear->microphones[m].mic.now, first, end, LOUDEST_INPUT);
     }
-
-    float forward[OTO_HOP];
-    oto_ramp_apply(ear->gain.volume, ear->cancelled.now, forward, first, end);
-    if (ear->stage)
-        ear->stage->process(ear->stage, forward + first, first, count);
-    oto_ramp_apply(ear->gain.reduction, forward, forward, first, end);
-    oto_modulator_process(&ear->sway, forward, first, end);
-    for (int i = first; i < end && ear->probe_left > 0; i++)
-        if (ear->probe_wait > 0) {
-            ear->probe_wait--;
-        } else {
-            forward[i] += *ear->probe++;
-            ear->probe_left--;
-        }
-    oto_limiter_process(&ear->limiter, forward, ear->played.now + ear->padding, first, count);
-
-    copy_strided(receiver, stride, ear->played.now + first, 1, count);
-    if (cancelled)
-        copy_strided(cancelled, stride, ear->cancelled.now + first, 1, count);
+    for (int m = 0; m < ear->settings.microphones; m++) {
+        oto_microphone *microphone = &ear->microphones[m];
+        oto_canceller *canceller = working_canceller(ear, m);
+        microphone->span.first = first;
+        microphone->span.count = count;
+        if (canceller)
+            canceller->cancel(canceller, &microphone->span);
+        if (canceller && !canceller->failed)
+            sanitise(microphone->cancelled.now, first, end, LOUDEST_INPUT * LOUDEST_INPUT);
+        else
+            oto_copy(microphone->cancelled.now + first, microphone->mic.now + first, count);
+        if (cancelled)
+            copy_strided(cancelled + m, stride, microphone->cancelled.now + first, 1, count);
+    }
 }
 
-void oto_ear_process(oto_ear *ear, const float *mic, float *receiver, float *cancelled, int first,
-                     int count) {
-    if (first == 0)
-        begin_hop(ear);
+void oto_ear_cancel(oto_ear *ear, const float *mic, float *cancelled, int first, int count) {
     if (count == OTO_HOP) /* constant bounds unroll */
-        process(ear, mic, receiver, cancelled, 0, OTO_HOP);
+        cancel(ear, mic, cancelled, 0, OTO_HOP);
     else
-        process(ear, mic, receiver, cancelled, first, count);
-    if (first + count == OTO_HOP)
-        end_hop(ear);
+        cancel(ear, mic, cancelled, first, count);
 }
 
-void oto_ear_status(const oto_ear *ear, oto_status *status) {
-    float gain = ear->gain.volume.to * ear->gain.reduction.to;
-    float loop_gain = ear->canceller ? ear->canceller->residual * gain * stage_gain(ear) : 0;
-    *status = (oto_status){.mic_power = ear->mic_power,
-                           .cancelled_power = ear->cancelled_power,
-                           .receiver_power = ear->receiver_power,
+void oto_ear_play(oto_ear *ear, float *forward, float *receiver, int first, int count) {
+    oto_output_process(&ear->output, forward, ear->played.now + ear->padding, first, count);
+    copy_strided(receiver, ear->settings.ears, ear->played.now + first, 1, count);
+}
+
+static void meter(const oto_ear *ear, float *power, const float *hop) {
+    *power += ear->output.meter_weight * (oto_hop_dot(hop, hop) / OTO_HOP - *power);
+}
+
+void oto_ear_end_hop(oto_ear *ear, oto_chain_view chain) {
+    const oto_loop_view loop = view_loop(ear, chain, 0);
+    oto_output_end_hop(&ear->output, &loop, ear->played.now + ear->padding);
+    track_advance(&ear->played);
+    float loudest = 0;
+    for (int m = 0; m < ear->settings.microphones; m++) {
+        oto_microphone *microphone = &ear->microphones[m];
+        meter(ear, &microphone->mic_power, microphone->mic.now);
+        meter(ear, &microphone->cancelled_power, microphone->cancelled.now);
+        loudest = oto_max(microphone->mic_power, loudest);
+        track_advance(&microphone->mic);
+        track_advance(&microphone->cancelled);
+    }
+    ear->watched = 0;
+    while (ear->microphones[ear->watched].mic_power < DEAD * loudest)
+        ear->watched++;
+}
+
+void oto_ear_status(const oto_ear *ear, oto_chain_view chain, oto_status *status) {
+    const oto_output *output = &ear->output;
+    const float gain = chain.volume * output->gain.reduction.to;
+    float residual = 0;
+    int estimate_length = 0;
+    for (int m = 0; m < ear->settings.microphones; m++) {
+        const oto_canceller *canceller = working_canceller(ear, m);
+        residual = canceller ? oto_max(canceller->residual, residual) : residual;
+        estimate_length = oto_max_int(oto_ear_estimate(ear, m, NULL, 0, 0), estimate_length);
+    }
+    const float loop_gain = residual * gain * chain.stage_gain;
+    *status = (oto_status){.mic_power = ear->microphones[ear->watched].mic_power,
+                           .cancelled_power = ear->microphones[ear->watched].cancelled_power,
+                           .receiver_power = output->power,
                            .gain = gain,
-                           .limiter = ear->limiter.envelope,
-                           .guard = ear->guard.share,
-                           .caution = caution(ear),
-                           .sustained = ear->exposure.share,
+                           .stage_gain = chain.stage_gain,
+                           .limiter = output->limiter.envelope,
+                           .guard = output->guard.share,
+                           .caution = view_loop(ear, chain, 0).attenuation,
+                           .sustained = output->sustained.share,
                            .margin = loop_gain > 0 ? 1 / loop_gain : 0,
-                           .sway = ear->sway.sections ? ear->sway.depth : 0,
-                           .howls = ear->guard.howls,
-                           .estimate_length = oto_ear_estimate(ear, NULL, 0, 0)};
+                           .sway = output->modulator.sections ? output->modulator.depth : 0,
+                           .howls = output->guard.howls,
+                           .estimate_length = estimate_length};
 }
 
-int oto_ear_estimate(const oto_ear *ear, float *taps, int skip, int capacity) {
-    const int length = ear->canceller ? ear->canceller->length : 0;
-    const int end = reference_delay(ear) + length;
+int oto_ear_estimate(const oto_ear *ear, int microphone, float *taps, int skip, int capacity) {
+    const oto_canceller *canceller = working_canceller(ear, microphone);
+    const int length = canceller ? canceller->length : 0;
+    const int end = reference_delay(ear, microphone) + length;
     if (capacity > 0)
         oto_clear(taps, capacity);
     for (int tap = oto_max_int(end - length, skip); tap < oto_min_int(end, skip + capacity); tap++)
-        taps[tap - skip] = ear->canceller->filter[end - 1 - tap];
+        taps[tap - skip] = canceller->filter[end - 1 - tap];
     return oto_max_int(end, 1);
 }

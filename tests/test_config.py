@@ -14,6 +14,7 @@ STORED = Path(__file__).parent / "kernel" / "stored" / "format-1.yaml"
 KEYS = describe(Config)
 SECTIONS = {key.rpartition(".")[0] for key in KEYS}
 FREE_TEXT = {"canceller.start_path", "post.method", "post.input", "post.guides", "post.options"}
+FREE_TEXT |= {"stages.stage", "stages.name", "stages.options", "programs"}
 RANGES = {
     key: match.groups()
     for key, (takes, _) in KEYS.items()
@@ -45,14 +46,14 @@ def test_the_ends_of_each_range_run_and_no_more(key):
     name = key.removeprefix("canceller.")
     rule = next((rule for rule, keys in KEYS_OF_RULE.items() if name in keys), "kalman")
     rule = "kalman" if name == "taps" else rule
-    sound = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+    sound = np.random.default_rng(0).uniform(-1, 1, (2000, 3))
     for word, end, outwards in ((opens, float(low), -1), (closes, float(high), 1)):
         for wrong in (end + outwards, float("nan"), "loud", True):
             with pytest.raises(OtoloopError, match=f"{key} cannot be"):
                 load_config("default", {"canceller.rule": rule, key: wrong})
         value = end if word in ("from", "to") else end - outwards * 1e-6
         config = load_config("default", {"canceller.rule": rule, key: value})
-        receiver = Engine(config, 32).process(sound[:, : config.ears])
+        receiver = Engine(config, 32).process(sound[:, : config.channels])
         assert np.abs(receiver).max() <= 10 ** (config.limiter.ceiling_dbfs / 20)
 
 

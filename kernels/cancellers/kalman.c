@@ -68,7 +68,7 @@ static void start(kalman *self, const oto_vector *vector, oto_kalman_settings se
                                  .filter = self->filter,
                                  .length = tail + states,
                                  .lead = settings.lead,
-                                 .caution = 1};
+                                 .attenuation = 1};
     self->vector = vector;
     self->settings = settings;
     self->hop_s = (float)OTO_HOP / (float)rate_hz;
@@ -183,8 +183,8 @@ static void conclude(kalman *self, const oto_observation *seen) {
                             OTO_SIEVE_TAPS, shrunk);
 
     const float jump = self->change.jump * seen->path_energy * seen->gain * seen->gain;
-    const float released = base->caution * (1 + self->hop_s / CAUTION_RELEASE_S);
-    base->caution = oto_clamp(1 / sqrtf(1 + CAUTION * jump), 0.01f, released);
+    const float released = base->attenuation * (1 + self->hop_s / CAUTION_RELEASE_S);
+    base->attenuation = oto_clamp(1 / sqrtf(1 + CAUTION * jump), 0.01f, released);
     const float ignored = (1 - self->trust) * (1 - self->trust) * weighting->peak_loop_power;
     const float bias = BIAS * self->loop_tonality * self->loop_tonality;
     base->residual =
@@ -253,7 +253,7 @@ static void cancel(oto_canceller *base, const oto_span *span) {
     if (span->adapting)
         adapt(self, span);
     else
-        base->caution = 1;
+        base->attenuation = 1;
 }
 
 oto_canceller *oto_kalman_create(const oto_vector *vector, const oto_kalman_settings *settings,

@@ -209,7 +209,7 @@ oto_canceller *oto_lms_create(const oto_vector *vector, const oto_lms_settings *
     self->base = (oto_canceller){.cancel = settings->exact ? cancel_exactly : cancel_by_hop,
                                  .filter = self->filter,
                                  .length = settings->taps + settings->band_limit_length - 1,
-                                 .caution = 1};
+                                 .attenuation = 1};
     self->vector = vector;
     self->settings = *settings;
     self->width = oto_whole_hops(settings->taps);

@@ -1,7 +1,7 @@
 /* Swings the phase of the forward path slowly to and fro, at no cost in level. A steady tone then
  * stops looking like its own feedback. At rest the stage is a plain delay of `sections` samples. */
 #pragma once
-#include "../safety/gain.h"
+#include "../dsp/ramp.h"
 
 enum { OTO_MAX_ALL_PASSES = 32 };
 

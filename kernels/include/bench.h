@@ -3,5 +3,5 @@
 #include "otoloop.h"
 
 /* Processes `blocks` blocks of `frames` frames each, and notes how long each one took. */
-void oto_bench_blocks(oto_engine *engine, int ears, const float *mic, float *receiver, int frames,
-                      int blocks, int64_t *times_ns);
+void oto_bench_blocks(oto_engine *engine, int channels, const float *mic, float *receiver,
+                      int frames, int blocks, int64_t *times_ns);

@@ -1,4 +1,4 @@
-/* Multiband compression, as a stage. Levels are in dB over an RMS of 1, and gains in dB. */
+/* What the compressor's table holds. Levels are in dB over an RMS of 1, and gains in dB. */
 #pragma once
 #include "otoloop.h"
 
@@ -30,8 +30,7 @@ typedef struct {
     float limit_margin_db; /* by which all bands together may pass the highest band limit */
 } oto_compressor_settings;
 
-/* `shapes` is [bands][2][bins]: what 1 dB in a band adds to the filter's log2 magnitude, and to its
- * phase in turns, at the frequencies bin / (2 bins) of the rate. Bin 0 has no phase, so that
- * place holds the log2 magnitude at half the rate. */
-oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_settings *settings,
-                                 const float *shapes);
+/* For each ear, the table has these settings and then the shapes, as [OTO_BANDS][2][bins]: what
+ * 1 dB in a band adds to the filter's log2 magnitude, and to its phase in turns, at the frequencies
+ * bin / (2 bins) of the rate. Bin 0 has no phase, so that place holds the log2 magnitude at half
+ * the rate. */

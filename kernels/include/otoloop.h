@@ -3,120 +3,66 @@
  *
  * `create` and `destroy` functions allocate. Nothing else allocates, locks or does I/O. */
 #pragma once
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "otoloop_cancellers.h"
+#include "otoloop_plugin.h"
 
-enum {
-    OTO_HOP = 16, /* cancellers adapt, and changes take effect, on this grid */
-    OTO_MAX_EARS = 2,
-    OTO_MAX_FILTER = 3072, /* taps that a canceller may subtract */
-    OTO_HISTORY = 4096,    /* samples that a canceller may look back */
-    OTO_MAX_PREFILTER = 16,
-    OTO_MAX_COMMANDS = 256
-};
-
-/* ---- Vector targets ---- */
-
-typedef struct oto_vector oto_vector;
+enum { OTO_MAX_STAGES = 16, OTO_MAX_COMMANDS = 512 };
 
 /* The targets that this processor can run, fastest first; NULL past the last. */
 const oto_vector *oto_vector_target(int index);
 const char *oto_vector_name(const oto_vector *vector);
 
-/* ---- Cancellers ---- */
-
-/* Samples [first, first + count) of one hop. Index 0 of each signal is the hop's first sample, and
- * negative indices reach into the past. */
-typedef struct {
-    const float *reference; /* as played, delayed to meet tap 0; known for the whole hop */
-    const float *mic;
-    float *cancelled; /* the canceller's output */
-    int first, count;
-    unsigned hop;  /* counts up, and wraps */
-    int loop;      /* from `cancelled`, through the forward path, to tap 0 */
-    float gain;    /* the most that the forward path is set to give */
-    int howls;     /* how many the guard has proven so far */
-    bool adapting; /* false while frozen */
-    bool limiting; /* the output is at its ceiling, or at the stage's limit */
-} oto_span;
-
-typedef struct oto_canceller oto_canceller;
-struct oto_canceller {
-    void (*cancel)(oto_canceller *canceller, const oto_span *span);
-    float *filter; /* what is being subtracted, last tap first */
-    int length;
-    int lead;       /* taps that come before the round trip */
-    float residual; /* believed peak response of path minus filter; 0 if it has no belief */
-    float caution;  /* the share of the gain that it asks for just now: 1 unless the loop rings */
-    bool wants_modulation; /* the sound is so tonal that it passes for feedback */
-};
-
-typedef enum { OTO_NLMS, OTO_PNLMS, OTO_IPNLMS, OTO_IPNLMS_L0, OTO_SLMS } oto_rule;
-
-typedef struct {
-    oto_rule rule;
-    int rate_hz, taps;
-    bool exact; /* update after every sample, not once a hop */
-    float step, forgetting, epsilon, p, c, alpha, beta, floor;
-    int lpc_order; /* 0 for the fixed whitener alone */
-    int whitener_length, band_limit_length;
-    float whitener[OTO_MAX_PREFILTER], band_limit[OTO_MAX_PREFILTER];
-} oto_lms_settings;
-
-/* `start` is a path to begin from, first tap first, or NULL. */
-oto_canceller *oto_lms_create(const oto_vector *vector, const oto_lms_settings *settings,
-                              const float *start, int start_length);
-
-typedef struct {
-    int rate_hz;
-    int lead, taps, tail; /* taps before the round trip, of the path, and of the room after it */
-} oto_kalman_settings;
-
-/* Here `start` begins with the lead. */
-oto_canceller *oto_kalman_create(const oto_vector *vector, const oto_kalman_settings *settings,
-                                 const float *start, int start_length);
-
-/* ---- A stage in the forward path, between the gain and the limiter ---- */
-
-typedef struct oto_stage oto_stage;
-struct oto_stage {
-    /* In place, on samples [first, first + count) of a hop; `samples` points at `first`. */
-    void (*process)(oto_stage *stage, float *samples, int first, int count);
-    /* Glide to the settings of another stage of the same kind, keeping no pointer to it. */
-    void (*retune)(oto_stage *stage, const oto_stage *like);
-    float peak_gain;  /* at any frequency and level */
-    float squeeze_db; /* the most that loud sound now takes off the gain, at any frequency */
-    bool limiting;    /* its limit on the output acts */
-};
-
-/* Frees a canceller or a stage: each is a single allocation. */
+/* Frees a canceller, a stage or a chain: each is a single allocation. */
 void oto_destroy(void *part);
+
+/* ---- A chain: the flat gain, then the stages in order ---- */
+
+typedef struct {
+    oto_stage *stage;    /* owned by the caller */
+    int inputs, outputs; /* it gets each ear's first `inputs` channels */
+    int latency;
+    float peak_gain[OTO_MAX_EARS]; /* at any frequency and level */
+    float parameters[OTO_MAX_PARAMETERS];
+} oto_slot_settings;
+
+typedef struct {
+    int rate_hz, ears, microphones;
+    int latency; /* what the stages leave of this is made up by a delay */
+    float gain[OTO_MAX_EARS];
+    int stages;
+    oto_slot_settings slots[OTO_MAX_STAGES];
+} oto_chain_settings;
+
+typedef struct oto_chain oto_chain;
+
+oto_chain *oto_chain_create(const oto_chain_settings *settings);
+bool oto_chain_retired(const oto_chain *chain); /* another has replaced it; from any thread */
 
 /* ---- The engine ---- */
 
 typedef struct {
     int rate_hz, ears;
+    int microphones;          /* of one ear */
     int lookahead;            /* the limiter's delay */
     int padding, max_padding; /* delay added after the limiter */
     int round_trip, max_round_trip;
-    float gain;
     float ceiling;   /* peak */
     float sustained; /* RMS over minutes; 0 for no limit */
-    bool guard;
-    oto_canceller *cancellers[OTO_MAX_EARS]; /* owned by the caller; NULL for none */
-    oto_stage *stages[OTO_MAX_EARS];
+    bool guard, fade_in;
+    oto_canceller *cancellers[OTO_MAX_CHANNELS]; /* owned by the caller; NULL for none */
+    oto_chain *chain;                            /* owned by the caller */
 } oto_engine_settings;
 
 typedef struct {
     float mic_power, cancelled_power, receiver_power; /* means over about 100 ms */
-    float gain;    /* in force, with every reduction but the limiter's, without the stage's */
-    float limiter; /* each reduction, as the share of the gain that it leaves */
+    float gain;       /* in force, with every reduction but the limiter's, without the stages' */
+    float stage_gain; /* the most that the stages add to it */
+    float limiter;    /* each reduction, as the share of the gain that it leaves */
     float guard;
     float caution;
     float sustained;
-    float margin; /* by which the canceller believes the gain could rise; 0 if unknown */
-    float sway;   /* how far the phase is being swung, from 0 to 1 */
+    float margin; /* by which the cancellers believe the gain could rise; 0 if unknown */
+    float sway;   /* depth of the phase modulation, from 0 to 1 */
     int howls;    /* times that the guard has cut the gain */
     int estimate_length;
 } oto_status;
@@ -129,30 +75,44 @@ typedef enum {
 } oto_brake_mode;
 
 typedef enum {
-    OTO_SET_GAIN,       /* value */
-    OTO_SET_CAP,        /* value: the most gain to give, the stage's included */
-    OTO_SET_MUTE,       /* value: 0 or 1. Fades out in 10 ms, and in over 450 ms */
+    /* For the chain in `pointer`. */
+    OTO_SET_GAIN,      /* ear, value */
+    OTO_SET_PARAMETER, /* slot, parameter, value */
+    OTO_SET_PEAK_GAIN, /* slot, ear, value */
+    OTO_RETUNE_STAGE,  /* slot, like */
+    OTO_SET_CHAIN,     /* crossfades to it; with a value of 1, as for another latency, it jumps */
+
+    /* For one ear. */
+    OTO_SET_CAP,        /* value: the most gain to give, the stages' included */
+    OTO_SET_MUTE,       /* value: 0 or 1. Fades out in 8 ms, ending a probe, and in over 450 ms */
     OTO_SET_DIP,        /* value: 0 or 1. Fades out and in within 10 ms, to hide a jump */
     OTO_SET_FREEZE,     /* value: 0 or 1 */
     OTO_SET_PADDING,    /* value */
     OTO_SET_ROUND_TRIP, /* value */
+    OTO_SET_CEILING,    /* value: never above that of the engine's settings */
+    OTO_SET_SUSTAINED,  /* value: likewise */
     OTO_SET_BRAKE,      /* value: oto_brake_mode */
-    OTO_SET_BRAKE_GAIN, /* value: stable however the canceller lies. Arms the brake */
+    OTO_SET_BRAKE_GAIN, /* value: stable however the canceller lies. Arms the xrun recovery */
     OTO_SET_BRAKE_BAND, /* value: the path's strongest frequency, in Hz */
-    OTO_SET_CANCELLER,  /* pointer: oto_canceller or NULL */
-    OTO_RETUNE_STAGE,   /* pointer: oto_stage */
+    OTO_SET_CANCELLERS, /* pointer: an oto_canceller * or NULL for each microphone */
     OTO_PLAY,           /* pointer: `value` floats, added ahead of the limiter, even while muted */
     OTO_READ_STATUS,    /* pointer: oto_status */
-    OTO_READ_ESTIMATE   /* pointer: max_round_trip + OTO_MAX_FILTER floats; returns `value` */
+    OTO_READ_ESTIMATE,  /* of microphone `slot`, into max_round_trip + OTO_MAX_FILTER floats at
+                           `pointer`; returns their number as `value` */
+
+    OTO_MARK,    /* does nothing but come back with its sample */
+    OTO_WITHDRAW /* value: the id of a command that waits. It comes back with a sample of -1 */
 } oto_command_kind;
 
 typedef struct {
     oto_command_kind kind;
-    int ear;
+    int ear, slot, parameter;
+    int hold;       /* how long later commands must wait after this one; a mute never does */
+    int64_t id;     /* the sender's own */
     int64_t sample; /* sent: the earliest at which to apply it; received: when it was applied */
-    int hold;       /* how long the next command must wait after this one */
     double value;
     void *pointer;
+    const oto_stage *like;
 } oto_command;
 
 typedef struct oto_engine oto_engine;
@@ -160,21 +120,21 @@ typedef struct oto_engine oto_engine;
 oto_engine *oto_engine_create(const oto_engine_settings *settings);
 void oto_engine_destroy(oto_engine *engine);
 
-/* Signals are interleaved by ear; `cancelled` may be NULL. The result does not depend on how the
- * signal is cut into calls. */
+/* `mic` and `cancelled`, which may be NULL, are interleaved by channel: each ear's microphones in
+ * turn. `receiver` is interleaved by ear. The result does not depend on how the signal is cut. */
 void oto_engine_process(oto_engine *engine, const float *mic, float *receiver, float *cancelled,
                         size_t frames);
 
-/* For one control thread, while another processes. Commands are applied in order, at the start of
- * a hop, and each comes back through `receive`. `send` queues all of them or none. */
+/* For one control thread, while another processes. Commands are applied at the start of a hop, in
+ * the order of their times, and each comes back through `receive`. `send` queues all or none. */
 bool oto_engine_send(oto_engine *engine, const oto_command *commands, int count);
 bool oto_engine_receive(oto_engine *engine, oto_command *command);
 int64_t oto_engine_sample(const oto_engine *engine); /* frames processed; from any thread */
 
-/* For the processing thread only. `estimate` runs from the output to the input, first tap first:
+/* For the processing thread only. `estimate` runs from the output to a channel, first tap first:
  * it writes up to `capacity` taps from tap `skip` on, pads with zeros, and returns the length. */
 void oto_engine_status(const oto_engine *engine, int ear, oto_status *status);
-int oto_engine_estimate(const oto_engine *engine, int ear, float *taps, int skip, int capacity);
-/* For the processing thread only, and between hops: the brake of every ear. */
+int oto_engine_estimate(const oto_engine *engine, int channel, float *taps, int skip, int capacity);
+/* For the processing thread only, and between hops: the xrun recovery of every ear. */
 void oto_engine_brake(oto_engine *engine, oto_brake_mode mode);
 bool oto_engine_held(const oto_engine *engine);

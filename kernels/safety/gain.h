@@ -1,28 +1,24 @@
-/* The gain that was asked for, and every reduction of it, each moving smoothly. */
+/* Every reduction of the gain, each moving smoothly. It acts after the chain, where a compressor
+ * cannot undo it. */
 #pragma once
-#include "../dsp/common.h"
+#include "../dsp/ramp.h"
 
-/* Moves in a straight line across each hop. */
-typedef struct {
-    float from, to;
-} oto_ramp;
+#define OTO_FADE_OUT_S 0.008
+#define OTO_FALL_DB_PER_S 1500
 
 typedef struct {
-    float wanted, cap;
+    float cap;
     bool muted, dipped;
+    bool fading_out; /* a mute runs its course, even if it is taken back at once */
 
-    oto_ramp volume;    /* ahead of the forward stage */
-    oto_ramp reduction; /* after it, where a compressor cannot undo it */
+    oto_ramp reduction;
     float capped, fade, dip;
-    float fall, rise, cap_rise, fade_in_step, fade_out_step;
+    float fall, cap_rise, fade_in_step, fade_out_step;
 } oto_gain;
 
-void oto_gain_init(oto_gain *gain, int rate_hz, float wanted);
-/* Sets the ramps for the next hop. `share` is what the protections leave of the gain. */
-void oto_gain_update(oto_gain *gain, float stage_gain, float share);
+void oto_gain_init(oto_gain *gain, int rate_hz, bool fade_in);
+/* Sets the ramp for the next hop. `cap_share` is what a cap would leave of the chain's gain, and
+ * `share` what the protections leave. */
+void oto_gain_update(oto_gain *gain, float cap_share, float share);
 
-static inline void oto_ramp_apply(oto_ramp ramp, const float *in, float *out, int first, int end) {
-    const float slope = (ramp.to - ramp.from) / OTO_HOP;
-    for (int i = first; i < end; i++)
-        out[i] = in[i] * (ramp.from + slope * (float)i);
-}
+static inline bool oto_gain_audible(const oto_gain *gain) { return gain->reduction.to > 0; }

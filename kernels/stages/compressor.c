@@ -17,6 +17,12 @@ static const float ONSET_S = 0.005f, FORGIVEN = 0.02f;
 /* So quick that an onset's overshoot leaves no dent to lengthen the attack. */
 static const double PEAK_HOLD_S = 0.0005, PEAK_RELEASE_DB_PER_S = 10000;
 
+typedef struct {
+    oto_stage stage;
+    int ears;
+    oto_compressor compressors[OTO_MAX_EARS];
+} compressor_stage;
+
 static int taps(const oto_compressor *compressor) { return 2 * compressor->settings.bins; }
 
 /* A tone between two centres can get more gain than either band means it to. */
@@ -66,51 +72,54 @@ static void end_hop(oto_compressor *compressor) {
     }
 }
 
-static inline void run(oto_compressor *compressor, float *samples, int first, int count) {
-    oto_copy(compressor->now + first, samples, count);
+static inline void run(oto_compressor *compressor, const float *in, float *out, int first,
+                       int count) {
+    oto_copy(compressor->now + first, in + first, count);
     compressor->vector->filter_bands(compressor);
     oto_limiter_process(&compressor->limiter, compressor->filtered, compressor->limited, first,
                         count);
-    oto_copy(samples, compressor->limited + first, count);
+    oto_copy(out + first, compressor->limited + first, count);
     if (first + count == OTO_HOP)
         end_hop(compressor);
 }
 
-static void process(oto_stage *stage, float *samples, int first, int count) {
-    if (count == OTO_HOP) /* constant bounds unroll */
-        run((oto_compressor *)stage, samples, 0, OTO_HOP);
-    else
-        run((oto_compressor *)stage, samples, first, count);
+static void publish(compressor_stage *self, int ear) {
+    self->stage.peak_gain[ear] = self->compressors[ear].peak_gain;
+    self->stage.squeeze_db[ear] = self->compressors[ear].squeeze_db;
+    self->stage.limiting[ear] = self->compressors[ear].limiting;
+    self->stage.meters[ear] = -self->compressors[ear].squeeze_db;
 }
 
-static void adopt(oto_compressor *compressor, const oto_compressor_settings *settings,
-                  const float *shapes) {
-    compressor->settings = *settings;
-    oto_copy(compressor->shapes, shapes, settings->bands * taps(compressor));
-    compressor->gliding = true;
+static void process(oto_stage *stage, const float *in, float *out, int first, int count) {
+    compressor_stage *self = (compressor_stage *)stage;
+    for (int ear = 0; ear < self->ears; ear++, in += OTO_HOP, out += OTO_HOP) {
+        if (count == OTO_HOP) /* constant bounds unroll */
+            run(&self->compressors[ear], in, out, 0, OTO_HOP);
+        else
+            run(&self->compressors[ear], in, out, first, count);
+        publish(self, ear);
+    }
 }
 
-static void retune(oto_stage *stage, const oto_stage *like) {
-    oto_compressor *compressor = (oto_compressor *)stage;
-    const oto_compressor *next = (const oto_compressor *)like;
-    if (next->settings.rate_hz != compressor->settings.rate_hz)
-        return;
-    float was_db[OTO_BANDS], least_db = INFINITY;
-    for (int band = 0; band < compressor->settings.bands; band++) {
+static void glide_to(oto_compressor *compressor, const oto_compressor_settings *settings) {
+    float was_db[OTO_BANDS];
+    for (int band = 0; band < settings->bands; band++)
         was_db[band] = oto_compressor_gain_db(compressor, band) + compressor->glide_db[band];
-        least_db = oto_min(was_db[band], least_db);
+    compressor->settings = *settings;
+    compressor->gliding = true;
+    for (int band = 0; band < settings->bands; band++)
+        compressor->glide_db[band] = was_db[band] - oto_compressor_gain_db(compressor, band);
+}
+
+/* The other must have the same bands. */
+static void retune(oto_stage *stage, const oto_stage *like) {
+    compressor_stage *self = (compressor_stage *)stage;
+    for (int ear = 0; ear < self->ears; ear++) {
+        const oto_compressor_settings *next =
+            &((const compressor_stage *)like)->compressors[ear].settings;
+        if (memcmp(next, &self->compressors[ear].settings, sizeof *next))
+            glide_to(&self->compressors[ear], next);
     }
-    const bool same_bands = !memcmp(compressor->settings.pole_real, next->settings.pole_real,
-                                    sizeof next->settings.pole_real);
-    adopt(compressor, &next->settings, next->shapes);
-    if (!same_bands) { /* measure afresh, and rise from a gain that is safe at any frequency */
-        compressor->input = compressor->output = (oto_detectors){0};
-        oto_copy(compressor->limit_db, next->limit_db, OTO_BANDS);
-        compressor->gain_db[0] = INFINITY; /* no gain matches this, so the filter is made anew */
-    }
-    for (int band = 0; band < compressor->settings.bands; band++)
-        compressor->glide_db[band] =
-            (same_bands ? was_db[band] : least_db) - oto_compressor_gain_db(compressor, band);
 }
 
 static void make_tables(oto_compressor *compressor) {
@@ -125,18 +134,19 @@ static void make_tables(oto_compressor *compressor) {
 
 static float *take(float **memory, int count) { return (*memory += count) - count; }
 
-oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_settings *settings,
-                                 const float *shapes) {
-    const int bins = settings->bins, length = 2 * bins;
-    const size_t head = (sizeof(oto_compressor) + 63) / 64 * 64;
-    const int floats = (OTO_BANDS + 5) * length + (bins + 1) * bins + OTO_HOP + SLIDE;
-    oto_compressor *compressor = oto_allocate(head + (size_t)floats * sizeof(float));
-    if (!compressor)
-        return NULL;
-    const double hop_s = (double)OTO_HOP / settings->rate_hz;
-    const double period_s = hop_s * settings->period_hops;
-    *compressor = (oto_compressor){.stage = {.process = process, .retune = retune},
-                                   .vector = vector,
+static int floats_needed(int bins) {
+    return (OTO_BANDS + 5) * 2 * bins + (bins + 1) * bins + OTO_HOP + SLIDE;
+}
+
+/* Starts afresh, with the settings and the shapes that it has. */
+static void start(oto_compressor *compressor, float *memory) {
+    const oto_compressor_settings settings = compressor->settings;
+    const int bins = settings.bins, length = 2 * bins;
+    const double hop_s = (double)OTO_HOP / settings.rate_hz;
+    const double period_s = hop_s * settings.period_hops;
+    *compressor = (oto_compressor){.vector = compressor->vector,
+                                   .settings = settings,
+                                   .gliding = true,
                                    .period_s = (float)period_s,
                                    .glide_rise_db = (float)(GLIDE_RISE_DB_PER_S * period_s),
                                    .glide_fall_db = (float)(GLIDE_FALL_DB_PER_S * period_s),
@@ -144,24 +154,53 @@ oto_stage *oto_compressor_create(const oto_vector *vector, const oto_compressor_
                                    .trim_fall_db = (float)(TRIM_FALL_DB_PER_S * period_s),
                                    .power_weight = (float)(hop_s / POWER_S),
                                    .gain_db = {INFINITY}};
-    float *memory = (float *)((char *)compressor + head);
+    compressor->shapes = take(&memory, OTO_BANDS * length);
+    oto_clear(memory, floats_needed(bins) - OTO_BANDS * length);
     compressor->filter = take(&memory, length);
     compressor->old_filter = take(&memory, length);
     compressor->work = take(&memory, 2 * length + OTO_HOP);
     compressor->history = take(&memory, length + SLIDE);
     compressor->half_sample = take(&memory, bins);
     compressor->cosines = take(&memory, bins * bins);
-    compressor->shapes = take(&memory, OTO_BANDS * length);
     compressor->now = compressor->history + length;
 
-    adopt(compressor, settings, shapes);
     make_tables(compressor);
-    oto_limiter_init(&compressor->limiter, settings->rate_hz, settings->lookahead, 0);
-    compressor->limiter.hold_samples = (int)(PEAK_HOLD_S * settings->rate_hz);
-    compressor->limiter.release = oto_from_db(PEAK_RELEASE_DB_PER_S / settings->rate_hz);
+    oto_limiter_init(&compressor->limiter, settings.rate_hz, settings.lookahead, 0);
+    compressor->limiter.hold_samples = (int)(PEAK_HOLD_S * settings.rate_hz);
+    compressor->limiter.release = oto_from_db(PEAK_RELEASE_DB_PER_S / settings.rate_hz);
     for (int band = 0; band < OTO_BANDS; band++)
-        compressor->level_db[band] = compressor->crest_db[band] = settings->floor_db;
-    oto_copy(compressor->limit_db, settings->band_limit_db, OTO_BANDS);
-    vector->update_bands(compressor);
-    return &compressor->stage;
+        compressor->level_db[band] = compressor->crest_db[band] = settings.floor_db;
+    oto_copy(compressor->limit_db, settings.band_limit_db, OTO_BANDS);
+    compressor->vector->update_bands(compressor);
+}
+
+static void reset(oto_stage *stage) {
+    compressor_stage *self = (compressor_stage *)stage;
+    for (int ear = 0; ear < self->ears; ear++) {
+        start(&self->compressors[ear], self->compressors[ear].shapes);
+        publish(self, ear);
+    }
+}
+
+oto_stage *oto_compressor_create(const oto_stage_setup *setup) {
+    oto_compressor_settings settings;
+    memcpy(&settings, setup->table, sizeof settings);
+    const int floats = floats_needed(settings.bins);
+    const size_t head = (sizeof(compressor_stage) + 63) / 64 * 64;
+    compressor_stage *self = oto_allocate(head + (size_t)(setup->ears * floats) * sizeof(float));
+    if (!self)
+        return NULL;
+    self->stage = (oto_stage){.process = process, .reset = reset, .retune = retune};
+    self->ears = setup->ears;
+    for (int ear = 0; ear < setup->ears; ear++) {
+        oto_compressor *compressor = &self->compressors[ear];
+        const float *table = setup->table + ear * setup->table_length / setup->ears;
+        memcpy(&compressor->settings, table, sizeof settings);
+        compressor->vector = setup->vector;
+        compressor->shapes = (float *)((char *)self + head) + ear * floats;
+        oto_copy(compressor->shapes, table + sizeof settings / sizeof *table,
+                 OTO_BANDS * taps(compressor));
+    }
+    reset(&self->stage);
+    return &self->stage;
 }

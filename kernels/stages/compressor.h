@@ -1,4 +1,4 @@
-/* The compressor's state, shared with its vector routines. */
+/* One ear of the compressor, shared with its vector routines. */
 #pragma once
 #include "../include/compressor.h"
 #include "../safety/limiter.h"
@@ -9,11 +9,12 @@ typedef struct oto_detectors {
 } oto_detectors;
 
 typedef struct oto_compressor {
-    oto_stage stage;
     const oto_vector *vector;
     oto_compressor_settings settings;
     oto_limiter limiter;
     int hop; /* within the period */
+    float peak_gain, squeeze_db;
+    bool limiting;
 
     oto_detectors input, output;
     float level_db[OTO_BANDS]; /* follows at the attack and release times */

@@ -147,7 +147,7 @@ ROUTINE void update_glides(oto_compressor *compressor) {
         lowest_db = oto_min(*band_db, lowest_db);
     }
     const float log2_per_db = 0.166096405f;
-    compressor->stage.peak_gain = fast_exp2((settings->peak_gain_db + excess_db) * log2_per_db);
+    compressor->peak_gain = fast_exp2((settings->peak_gain_db + excess_db) * log2_per_db);
     const float max_output = fast_exp2((limit_db + settings->limit_margin_db) * log2_per_db);
     compressor->max_output_power = max_output * max_output;
     compressor->watched_power =
@@ -185,10 +185,10 @@ ROUTINE void update_bands(oto_compressor *compressor) {
         moved |= (band < settings->bands) &
                  (fabsf(gain_db[band] - compressor->gain_db[band]) > unheard_db);
     }
-    compressor->stage.limiting = limited;
-    compressor->stage.squeeze_db = 0;
+    compressor->limiting = limited;
+    compressor->squeeze_db = 0;
     for (int band = 0; band < settings->bands; band++)
-        compressor->stage.squeeze_db = oto_max(squeeze_db[band], compressor->stage.squeeze_db);
+        compressor->squeeze_db = oto_max(squeeze_db[band], compressor->squeeze_db);
     compressor->fading = moved;
     if (!moved)
         return;

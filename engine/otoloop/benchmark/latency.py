@@ -102,7 +102,7 @@ def _in_c(engine: Engine, mic: Samples) -> NDArray[np.int64]:
     times_ns, receiver = np.ones(len(mic), np.int64), np.ones_like(mic[0])
     lib.oto_bench_blocks(
         engine.kernel,
-        engine.config.ears,
+        engine.config.channels,
         ffi.from_buffer("float[]", mic),
         ffi.from_buffer("float[]", receiver),
         mic.shape[1],

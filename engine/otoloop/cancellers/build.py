@@ -12,12 +12,18 @@ from otoloop.core.kernel import Pointer, ffi, lib, owned, vector_target
 LEAD_MS = 0.5  # by which the round trip may be shorter than the Kalman canceller was told
 
 
-def build_canceller(config: Config, ear: int, round_trip: int) -> Pointer:
+def build_cancellers(config: Config, ear: int, lead_room: int) -> list[Pointer]:
+    """One for each of the ear's microphones, front first."""
+    channels = range(ear * config.microphones, (ear + 1) * config.microphones)
+    return [build_canceller(config, channel, lead_room) for channel in channels]
+
+
+def build_canceller(config: Config, channel: int, round_trip: int) -> Pointer:
     """A cold canceller, or one started from `start_path`. NULL for the rule `off`."""
     settings = config.canceller
     if settings.rule == "off":
         return ffi.NULL
-    start = _start_path(config, ear)
+    start = _start_path(config, channel)
     if settings.rule == "kalman":
         lead = min(config.samples(LEAD_MS), round_trip)
         start = np.pad(start, (lead, 0)) if len(start) else start
@@ -50,10 +56,10 @@ def _prefilter(config: Config, key: str) -> list[float]:
     return spread
 
 
-def _start_path(config: Config, ear: int) -> NDArray[np.float32]:
+def _start_path(config: Config, channel: int) -> NDArray[np.float32]:
     if config.canceller.start_path is None:
         return np.zeros(0, np.float32)
     from otoloop.paths import read_paths
 
-    taps = read_paths(config.canceller.start_path, config.rate_hz, most=config.ears).taps
-    return np.ascontiguousarray(taps[:, ear % taps.shape[1]], np.float32)
+    taps = read_paths(config.canceller.start_path, config.rate_hz, most=config.channels).taps
+    return np.ascontiguousarray(taps[:, channel * taps.shape[1] // config.channels], np.float32)

@@ -1,17 +1,22 @@
 """Every key of a configuration. The defaults are the `default` preset."""
 
 from collections.abc import Mapping
+from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from otoloop.config.canceller import Canceller
 from otoloop.config.fitting import Calibration, Fitting
-from otoloop.config.steps import PostStep
+from otoloop.config.sources import read_source
+from otoloop.config.steps import COMPRESSOR, PostStep, StageStep
+from otoloop.errors import OtoloopError, nearest
 from otoloop.settings import Settings, merged, validated
 
 MAX_DELAY_MS = 100
 MAX_GAIN_DB = 90
+MAIN = "main"  # the program that the configuration itself is
+LAYOUT = ("rate_hz", "ears", "microphones")
 
 
 class Forward(Settings):
@@ -44,6 +49,12 @@ class Limiter(Settings):
         None, description="Limit on the RMS level of any minute, in dBFS; null for none."
     )
 
+    def under(self, other: "Limiter") -> "Limiter":
+        """The lower of each limit."""
+        sustained = [x.sustained_dbfs for x in (self, other) if x.sustained_dbfs is not None]
+        ceiling_dbfs = min(self.ceiling_dbfs, other.ceiling_dbfs)
+        return Limiter(ceiling_dbfs=ceiling_dbfs, sustained_dbfs=min(sustained, default=None))
+
 
 class Guard(Settings):
     enabled: bool = Field(
@@ -57,10 +68,16 @@ class Config(Settings):
     format: int = Field(1, ge=1, le=1, description="Version of this file format.")
     rate_hz: int = Field(16_000, ge=8_000, le=96_000, description="Processing rate, in Hz.")
     ears: int = Field(1, ge=1, le=2, description="Number of ears. With two, left comes first.")
+    microphones: int = Field(1, ge=1, le=3, description="Microphones of each ear, front first.")
     vector: Literal["auto", "avx512", "avx2", "neon", "portable"] = Field(
         "auto", description="Vector instructions to use. With auto, the fastest that there are."
     )
     forward: Forward = Field(default_factory=Forward, description="Gain and delay.")
+    stages: tuple[StageStep, ...] = Field(
+        (),
+        max_length=15,
+        description="The chain, in order. A fitting acts where `compressor` stands, or else last.",
+    )
     fitting: Fitting | None = Field(
         None, description="Multiband compression, as `otoloop fit` writes it; null for flat gain."
     )
@@ -74,6 +91,31 @@ class Config(Settings):
     post: tuple[PostStep, ...] = Field(
         (), description="Post-processors for what loopback and live mode record, in order."
     )
+
+    programs: dict[str, dict[str, Any]] = Field(
+        {},
+        max_length=32,
+        description="Other configurations to switch to, by name: each a preset, a file or keys.",
+    )
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _one_or_none(cls, stages: Any) -> Any:
+        return () if stages is None else [stages] if isinstance(stages, str | dict) else stages
+
+    @field_validator("programs", mode="before")
+    @classmethod
+    def _read_programs(cls, programs: Any) -> Any:
+        """They are kept as data, so that a saved configuration holds them whole."""
+
+        def as_data(program: Any) -> Any:
+            if isinstance(program, Config):
+                return program.model_dump(mode="json", exclude_unset=True)
+            return read_source(program) if isinstance(program, str | PathLike) else program
+
+        if not isinstance(programs, Mapping):
+            return programs or {}
+        return {str(name): as_data(item) for name, item in programs.items() if item is not None}
 
     @model_validator(mode="after")
     def _follow_the_fitting(self) -> Self:
@@ -98,6 +140,64 @@ class Config(Settings):
         if "gain_db" not in self.forward.model_fields_set:
             vars(self)["forward"] = self.forward.model_copy(update={"gain_db": 0.0})
         return self
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if sum(step.stage == COMPRESSOR for step in self.stages) > 1:
+            raise ValueError("stages: the compressor can have only one place.")
+        if len({name.lower() for name in (MAIN, *self.programs)}) <= len(self.programs):
+            raise ValueError(f"programs: each needs a name of its own, and '{MAIN}' is taken.")
+        fittings = [self.fitting, *(self.program(name).fitting for name in self.programs)]
+        if len({tuple(fitting.ears) for fitting in fittings if fitting}) > 1:
+            raise ValueError("programs: one is fitted to the left ear, and one to the right.")
+        return self
+
+    @property
+    def channels(self) -> int:
+        """Microphones in all: the left ear's, front first, then the right's."""
+        return self.ears * self.microphones
+
+    @property
+    def chain(self) -> dict[str, StageStep]:
+        """The stages that run, by name. A second one of a name is NAME-2."""
+        steps = list(self.stages)
+        if all(step.stage != COMPRESSOR for step in steps):
+            steps.append(StageStep(stage=COMPRESSOR))
+        named = {COMPRESSOR: StageStep(stage=COMPRESSOR)}  # no other may take its name
+        for step in steps:
+            if step.stage == COMPRESSOR:
+                del named[COMPRESSOR]
+                named[COMPRESSOR] = step
+            else:
+                names = (step.label, *(f"{step.label}-{n}" for n in range(2, len(steps) + 2)))
+                named[next(name for name in names if name not in named)] = step
+        return {name: step for name, step in named.items() if self.fitting or name != COMPRESSOR}
+
+    def program(self, name: str) -> "Config":
+        """As it runs: on this configuration's layout, with its delay, and under its limits."""
+        if name == MAIN:
+            return self.model_copy(update={"programs": {}}) if self.programs else self
+        if name not in self.programs:
+            hint = nearest(name, [MAIN, *self.programs])
+            raise OtoloopError(f"There is no program '{name}'. {hint}")
+        where, main = f"programs.{name}", self.model_dump(exclude_unset=True, exclude={"programs"})
+        own = merged({}, self.programs[name])
+        if own.get("like") == MAIN:
+            own = merged(main, {key: value for key, value in own.items() if key != "like"})
+        if own.get("programs"):
+            raise OtoloopError(f"{where} has programs of its own. List them beside it.")
+        for key in LAYOUT:
+            if own.get(key, value := getattr(self, key)) != value:
+                raise OtoloopError(f"{where} sets {key} to {own[key]}, but all must have {value}.")
+        shared = {key: getattr(self, key) for key in (*LAYOUT, "vector")} | {
+            "forward.delay_ms": self.forward.delay_ms,
+            "forward.loop_ms": self.forward.loop_ms,
+            "guard.enabled": self.guard.enabled,
+        }
+        if "calibration" in main:
+            shared["calibration"] = self.calibration.model_dump()
+        config = validated(Config, merged(own, shared), where)
+        return config.model_copy(update={"limiter": config.limiter.under(self.limiter)})
 
     def updated(self, overrides: Mapping[str, Any]) -> "Config":
         """A checked copy with dotted `overrides` laid over it."""

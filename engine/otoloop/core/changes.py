@@ -1,170 +1,195 @@
-"""What can be changed while the engine runs, and the kernel commands that do it.
+"""Changes of state: for each, the state after it and the kernel commands that bring it about.
 
 Values are plain data, so that a recording can store each change and a replay can repeat it.
 """
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from otoloop.cancellers.build import build_canceller
+import numpy as np
+
 from otoloop.config import Config, load_config
-from otoloop.config.model import MAX_GAIN_DB
+from otoloop.config.canceller import Canceller
+from otoloop.config.steps import COMPRESSOR
+from otoloop.core.actions import ACTIONS, Ears
+from otoloop.core.cancellers import Cancellers
+from otoloop.core.chain import Chain, Slot, latency, plan_slots
 from otoloop.core.commands import Command
-from otoloop.core.delays import Delays, plan_delays
-from otoloop.core.kernel import HOP, Pointer, ffi, lib
-from otoloop.core.probes import Probe
+from otoloop.core.delays import plan_delays
+from otoloop.core.kernel import HOP, lib
+from otoloop.core.state import State
 from otoloop.errors import OtoloopError, nearest
-from otoloop.fitting.build import build_compressors
 from otoloop.settings import validated
 from otoloop.units import from_db
 
 DIP_MS = 10  # the kernel's fade, and a little more
-BRAKE_MODES = ("free", "judge", "hold", "resume")
+NAMES = ("gain_db", "fitting", "stages", "program", "canceller", "delay_ms", "round_trip")
+
+Plan = tuple[State, list[Command]]
 
 
-class Changes:
-    NAMES = (
-        "gain_db",
-        "cap_db",
-        "mute",
-        "freeze",
-        "delay_ms",
-        "round_trip",
-        "canceller",
-        "fitting",
-        "probe",
-        "brake",
-        "brake_gain_db",
-        "brake_band_hz",
-    )
+class Planner:
+    def __init__(self, cancellers: Cancellers, max_round_trip: int) -> None:
+        self._cancellers, self._max_round_trip = cancellers, max_round_trip
 
-    def __init__(
-        self, config: Config, delays: Delays, cancellers: Sequence[Pointer], max_round_trip: int
-    ) -> None:
-        self.config = config
-        self.delays = delays
-        self._max_round_trip = max_round_trip
-        self._ears = range(config.ears)
-        # Every canceller that has been used stays, with what it has learned.
-        self._cancellers = {(_identity(config), ear): cancellers[ear] for ear in self._ears}
+    def plan(self, state: State, name: str, value: Any, ears: Ears) -> Plan:
+        parameters = {} if name in NAMES else state.chain.parameters()
+        if name not in NAMES and name not in parameters:
+            hint = nearest(name, [*NAMES, *ACTIONS, *parameters])
+            raise OtoloopError(f"'{name}' cannot be changed. {hint}")
+        if len(ears) < state.config.ears and name in ("stages", "program", *parameters):
+            raise OtoloopError(f"'{name}' is for both ears at once.")
+        if name in parameters:
+            return self._parameter(state, name, value)
+        plan: Plan = getattr(self, name)(state, value, ears)
+        return plan
 
-    def commands(self, name: str, value: Any, ear: int | None) -> list[Command]:
-        if name not in self.NAMES:
-            raise OtoloopError(f"'{name}' cannot be changed. {nearest(name, self.NAMES)}")
-        commands: list[Command] = getattr(self, name)(value, self._ears if ear is None else [ear])
-        return commands
-
-    def gain_db(self, gain_db: float, ears: Sequence[int]) -> list[Command]:
+    def gain_db(self, state: State, gain_db: Any, ears: Ears) -> Plan:
         """The flat gain. It falls within milliseconds, and rises at 60 dB a second."""
-        checked = self.config.updated({"forward.gain_db": gain_db}).forward.gain_db
-        return [Command(lib.OTO_SET_GAIN, ear, from_db(checked)) for ear in ears]
+        config = state.config.updated({"forward.gain_db": gain_db})
+        gain_db, chain = config.forward.gain_db, state.chain.kernel
+        gains_db = tuple(gain_db if ear in ears else was for ear, was in enumerate(state.gains_db))
+        config = config if len(set(gains_db)) == 1 else state.config
+        commands = [Command(lib.OTO_SET_GAIN, ear, from_db(gain_db), chain) for ear in ears]
+        return state.with_program(config=config, gains_db=gains_db), commands
 
-    def cap_db(self, cap_db: float | None, ears: Sequence[int]) -> list[Command]:
-        """The most gain to give at any frequency, or None. Gain returns at 10 dB a second."""
-        if cap_db is not None and not -2 * MAX_GAIN_DB <= cap_db <= 4 * MAX_GAIN_DB:
-            raise OtoloopError(f"cap_db cannot be {cap_db}.")
-        cap = float("inf") if cap_db is None else from_db(cap_db)
-        return [Command(lib.OTO_SET_CAP, ear, cap) for ear in ears]
-
-    def mute(self, muted: bool, ears: Sequence[int]) -> list[Command]:
-        return [Command(lib.OTO_SET_MUTE, ear, bool(muted)) for ear in ears]
-
-    def freeze(self, frozen: bool, ears: Sequence[int]) -> list[Command]:
-        """Stop or resume adaptation. The filter goes on being subtracted."""
-        return [Command(lib.OTO_SET_FREEZE, ear, bool(frozen)) for ear in ears]
-
-    def delay_ms(self, delay_ms: float | str, ears: Sequence[int]) -> list[Command]:
-        """The input-to-output delay, of both ears."""
-        config = self.config.updated({"forward.delay_ms": delay_ms})
-        return self._replan(config, self.delays.round_trip)
-
-    def round_trip(self, samples: int, ears: Sequence[int]) -> list[Command]:
-        """The rig's delay, for both ears. The learned path moves with it."""
-        if samples not in range(self._max_round_trip + 1):
-            raise OtoloopError(f"The round trip must be from 0 to {self._max_round_trip} samples.")
-        return self._replan(self.config, int(samples))
-
-    def canceller(self, choice: str | Mapping[str, Any], ears: Sequence[int]) -> list[Command]:
-        """A preset's canceller, or a `canceller` section. The gain is the caller's to lower."""
-        if isinstance(choice, Mapping):
-            settings = load_config("default", {"canceller": choice}).canceller
-        else:
-            settings = load_config(choice).canceller
-        config = self.config.model_copy(update={"canceller": settings})
-        key = _identity(config)
-        for ear in ears:
-            if (key, ear) not in self._cancellers:
-                self._cancellers[key, ear] = build_canceller(config, ear, self._lead_room())
-        swaps = [Command(lib.OTO_SET_CANCELLER, ear, 0, self._cancellers[key, ear]) for ear in ears]
-        return self._in_silence(swaps, ears)
-
-    def fitting(self, keys: Mapping[str, Any], ears: Sequence[int]) -> list[Command]:
+    def fitting(self, state: State, keys: Any, ears: Ears) -> Plan:
         """A `fitting` section, or some of its keys, dotted. Gain rises at 60 dB a second."""
-        old = self.config.fitting
+        old = state.config.fitting
         if old is None or not isinstance(keys, Mapping):
             raise OtoloopError(
                 "To change a fitting, start the engine with one, and give keys such as"
                 " {'left.gain_db': 20}."
             )
-        config = self.config.updated({"fitting": keys})
-        if config.fitting is None or list(config.fitting.ears) != list(old.ears):
+        new = state.config.updated({"fitting": keys}).fitting
+        if new is None or list(new.ears) != list(old.ears):
             raise OtoloopError("A running engine keeps its ears. Start a new one to change them.")
-        sides = list(old.ears)
-        changed = {sides[ear]: config.fitting.ears[sides[ear]] for ear in ears}
-        compressors = build_compressors(config)
-        self.config = config.model_copy(update={"fitting": old.model_copy(update=changed)})
-        retunes = [Command(lib.OTO_RETUNE_STAGE, ear, 0, compressors[ear]) for ear in ears]
-        if all(old.ears[side].frequencies_hz == changed[side].frequencies_hz for side in changed):
-            return retunes
-        return self._in_silence(retunes, ears)
+        kept = {
+            side: bands for ear, (side, bands) in enumerate(old.ears.items()) if ear not in ears
+        }
+        new = new.model_copy(update=kept)
+        state = state.with_program(config=state.config.model_copy(update={"fitting": new}))
+        if any(old.ears[s].frequencies_hz != new.ears[s].frequencies_hz for s in old.ears):
+            return self._rebuild(state)
+        index = state.chain.index(COMPRESSOR)
+        was = state.chain.slots[index]
+        slot = Slot.of(was.name, was.stage, replace(was.setup, config=state.config))
+        retune = Command(lib.OTO_RETUNE_STAGE, like=slot.stage.create(slot.setup))
+        return _adjust(state, index, slot, retune)
 
-    def probe(self, keys: Mapping[str, Any] | None, ears: Sequence[int]) -> list[Command]:
-        """The keys of a `Probe`, to play through the limiter even while muted; None ends one."""
-        if keys is None:
-            return [Command(lib.OTO_PLAY, ear) for ear in ears]
-        probe = validated(Probe, keys, "probe")
-        sounds = [ffi.from_buffer("float[]", probe.samples(self.config.rate_hz, e)) for e in ears]
-        return [Command(lib.OTO_PLAY, e, len(s), s) for e, s in zip(ears, sounds, strict=True)]
+    def stages(self, state: State, steps: Any, ears: Ears) -> Plan:
+        """Another list, or the same one, whose files are read again."""
+        return self._rebuild(state.with_program(config=state.config.updated({"stages": steps})))
 
-    def brake(self, mode: str, ears: Sequence[int]) -> list[Command]:
-        """One of BRAKE_MODES. kernels/safety/recovery.c tells how the brake sees an xrun through."""
-        if mode not in BRAKE_MODES:
-            raise OtoloopError(f"brake cannot be '{mode}'. {nearest(mode, BRAKE_MODES)}")
-        value = getattr(lib, f"OTO_BRAKE_{mode.upper()}")
-        return [Command(lib.OTO_SET_BRAKE, ear, value) for ear in ears]
+    def program(self, state: State, name: Any, ears: Ears) -> Plan:
+        known = {each.lower(): each for each in state.programs}
+        if str(name).lower() not in known:
+            raise OtoloopError(f"There is no program '{name}'. {nearest(name, state.programs)}")
+        was, state = state.config, replace(state, program=known[str(name).lower()])
+        state, commands = self._rebuild(state)
+        if state.config.limiter != was.limiter:
+            ceiling, sustained = kernel_limits(state.config)
+            commands += [Command(lib.OTO_SET_CEILING, ear, ceiling) for ear in ears]
+            commands += [Command(lib.OTO_SET_SUSTAINED, ear, sustained) for ear in ears]
+        if state.config.canceller != was.canceller and not self._cancellers.given:
+            state, swaps = self._swap_cancellers(state, state.config.canceller, ears)
+            commands += swaps
+        return state, commands
 
-    def brake_gain_db(self, gain_db: float, ears: Sequence[int]) -> list[Command]:
-        """The gain to which the brake drops: one that is stable however the canceller lies."""
-        return [Command(lib.OTO_SET_BRAKE_GAIN, ear, from_db(gain_db)) for ear in ears]
+    def canceller(self, state: State, choice: Any, ears: Ears) -> Plan:
+        """A preset's canceller, or a `canceller` section. The gain is the caller's to lower."""
+        if isinstance(choice, Mapping):
+            settings = load_config("default", {"canceller": choice}).canceller
+        else:
+            settings = load_config(str(choice)).canceller
+        return self._swap_cancellers(state, settings, ears)
 
-    def brake_band_hz(self, centre_hz: float, ears: Sequence[int]) -> list[Command]:
-        """Where the brake listens: the path's strongest frequency."""
-        return [Command(lib.OTO_SET_BRAKE_BAND, ear, centre_hz) for ear in ears]
+    def delay_ms(self, state: State, delay_ms: Any, ears: Ears) -> Plan:
+        """The input-to-output delay, of both ears and every program."""
+        programs = {
+            name: replace(program, config=program.config.updated({"forward.delay_ms": delay_ms}))
+            for name, program in state.programs.items()
+        }
+        return self._retime(replace(state, programs=programs), state.delays.round_trip)
 
-    def _lead_room(self) -> int:
-        """How far a new canceller may look ahead of the round trip at the present delay."""
-        return max(0, self.delays.round_trip + min(0, self.delays.padding - HOP))
+    def round_trip(self, state: State, samples: Any, ears: Ears) -> Plan:
+        """The rig's delay, for both ears. The learned path moves with it."""
+        if samples not in range(self._max_round_trip + 1):
+            raise OtoloopError(f"The round trip must be from 0 to {self._max_round_trip} samples.")
+        return self._retime(state, int(samples))
 
-    def _replan(self, config: Config, round_trip: int) -> list[Command]:
-        lead = max(c.lead if c != ffi.NULL else 0 for c in self._cancellers.values())
-        delays = plan_delays(config, round_trip, lead=lead)
-        moves = [Command(lib.OTO_SET_ROUND_TRIP, ear, round_trip) for ear in self._ears]
-        moves += [Command(lib.OTO_SET_PADDING, ear, delays.padding) for ear in self._ears]
-        commands = self._in_silence(moves, self._ears)
-        self.config, self.delays = config, delays
-        return commands
+    def _parameter(self, state: State, name: str, value: Any) -> Plan:
+        label, _, key = name.rpartition(".")
+        index = state.chain.index(label)
+        was = state.chain.slots[index]
+        options = was.stage.model_dump() | {key: value}
+        slot = Slot.of(label, validated(type(was.stage), options, f"'{label}'"), was.setup)
+        value = getattr(slot.stage, key)
+        steps = state.config.chain
+        steps[label] = steps[label].model_copy(
+            update={"options": steps[label].options | {key: value}}
+        )
+        config = state.config.model_copy(update={"stages": tuple(steps.values())})
+        state = state.with_program(config=config)
+        same_table = np.array_equal(slot.stage.table(slot.setup), was.stage.table(was.setup))
+        if slot.shape != was.shape or not same_table:
+            return self._rebuild(state)
+        parameter = list(slot.stage.parameters()).index(key)
+        return _adjust(
+            state, index, slot, Command(lib.OTO_SET_PARAMETER, 0, value, parameter=parameter)
+        )
 
-    def _in_silence(self, commands: list[Command], ears: Sequence[int]) -> list[Command]:
-        """Hide a jump in a dip, long enough for what was already on its way out to be played."""
-        down = [Command(lib.OTO_SET_DIP, ear, True) for ear in ears]
-        down[-1].hold = self.config.samples(DIP_MS) + HOP + self.delays.forward
-        return down + commands + [Command(lib.OTO_SET_DIP, ear, False) for ear in ears]
+    def _rebuild(self, state: State) -> Plan:
+        """Crossfade to a new chain. One that needs more delay takes it from the padding."""
+        slots = plan_slots(state.config)
+        delay = max(state.delays.stage, latency(slots))
+        chain = Chain.build(state.config, slots, state.gains_db, delay)
+        jumps = delay > state.delays.stage
+        switch = Command(lib.OTO_SET_CHAIN, value=jumps, pointer=chain.kernel)
+        state = replace(state, chain=chain)
+        if not jumps:
+            return state, [switch]
+        switch.hold = delay + state.config.samples(DIP_MS)  # until the sound has come through
+        return self._retime(state, state.delays.round_trip, delay, switch)
+
+    def _swap_cancellers(self, state: State, settings: Canceller, ears: Ears) -> Plan:
+        config = state.config.model_copy(update={"canceller": settings})
+        lead_room = max(0, state.delays.round_trip + min(0, state.delays.padding - HOP))
+        swaps = [
+            Command(lib.OTO_SET_CANCELLERS, ear, 0, self._cancellers.get(config, ear, lead_room))
+            for ear in ears
+        ]
+        in_use = tuple(settings if e in ears else was for e, was in enumerate(state.cancellers))
+        return replace(state, cancellers=in_use), _in_silence(state, swaps, ears)
+
+    def _retime(self, state: State, round_trip: int, stage: int = 0, *also: Command) -> Plan:
+        ears, stage = range(state.config.ears), max(stage, state.delays.stage)
+        delays = plan_delays(state.config, round_trip, stage, self._cancellers.lead)
+        moves = [Command(lib.OTO_SET_ROUND_TRIP, ear, round_trip) for ear in ears]
+        moves += [Command(lib.OTO_SET_PADDING, ear, delays.padding) for ear in ears]
+        return replace(state, delays=delays), _in_silence(state, [*moves, *also], ears)
 
 
-def _identity(config: Config) -> str:
-    """Equal for equal cancellers, however they were written. Of a start path only the name counts,
-    since a recording keeps a copy of it."""
-    settings = config.canceller.model_dump(mode="json")
-    start = settings.pop("start_path", None)
-    return f"{settings} {start and Path(start).name}"
+def kernel_limits(config: Config) -> tuple[float, float]:
+    """The ceiling, rounded down, and the sustained limit or 0."""
+    sustained_dbfs = config.limiter.sustained_dbfs
+    ceiling = np.nextafter(np.float32(from_db(config.limiter.ceiling_dbfs)), np.float32(0))
+    return float(ceiling), 0 if sustained_dbfs is None else float(from_db(sustained_dbfs))
+
+
+def _adjust(state: State, index: int, slot: Slot, command: Command) -> Plan:
+    """Turn a running stage into `slot`'s by one command."""
+    chain, ears = state.chain, range(state.config.ears)
+    commands = [command, *(Command(lib.OTO_SET_PEAK_GAIN, e, slot.peak_gain(e)) for e in ears)]
+    for each in commands:
+        each.pointer, each.slot = chain.kernel, index
+    slots = (*chain.slots[:index], slot, *chain.slots[index + 1 :])
+    return replace(state, chain=replace(chain, slots=slots)), commands
+
+
+def _in_silence(state: State, commands: list[Command], ears: Ears) -> list[Command]:
+    """Hide a jump in a dip, long enough for what was already on its way out to be played."""
+    down = [Command(lib.OTO_SET_DIP, ear, True) for ear in ears]
+    down[-1].hold = state.config.samples(DIP_MS) + HOP + state.delays.forward
+    return down + commands + [Command(lib.OTO_SET_DIP, ear, False) for ear in ears]

@@ -28,10 +28,9 @@ def lookahead(config: Config) -> int:
     return floor(LIMITER_MS * config.rate_hz / 1000)
 
 
-def plan_delays(config: Config, round_trip: int, *, lead: int = 0) -> Delays:
-    """`lead` is how far the canceller looks ahead of the round trip."""
+def plan_delays(config: Config, round_trip: int, stage: int, lead: int) -> Delays:
+    """`stage` is the chain's latency; the canceller looks `lead` ahead of the round trip."""
     limiter = lookahead(config)
-    stage = limiter if config.fitting else 0  # the compressor ends in a limiter of its own
     least = max(0, HOP - max(0, round_trip - lead))  # a hop's reference must be known ahead
     if config.forward.delay_ms == "auto":
         padding = config.samples(config.forward.loop_ms) - round_trip - limiter - stage

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from otoloop.cancellers.build import build_canceller
 from otoloop.config import Config
-from otoloop.config.model import MAX_DELAY_MS
-from otoloop.core.changes import Changes
-from otoloop.core.commands import Command, CommandRing, Event
+from otoloop.config.model import MAIN, MAX_DELAY_MS
+from otoloop.core.cancellers import Cancellers
+from otoloop.core.chain import Chain, latency, plan_slots
+from otoloop.core.changes import Planner, kernel_limits
+from otoloop.core.commands import Change, Command, Event
+from otoloop.core.control import Check, Control
 from otoloop.core.delays import Delays, plan_delays
 from otoloop.core.kernel import Pointer, ffi, lib, owned
+from otoloop.core.stage import Parameter
+from otoloop.core.state import Program, State
 from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.fitting.build import build_compressors
-from otoloop.units import from_db
 
 MAX_ROUND_TRIP_MS = 1000
 
@@ -29,7 +31,7 @@ _buffer, _process, _NULL = ffi.from_buffer, lib.oto_engine_process, ffi.NULL
 
 
 class Engine:
-    """Canceller, gain, compression, delay and limiter for one or two ears.
+    """Cancellers, gain, stages, limiter and delay, for one or two ears.
 
     `round_trip` is the rig's delay, in samples, from the output to the start of the acoustic path;
     it can be changed later up to `max_round_trip`. The output depends only on the input and on the
@@ -43,6 +45,7 @@ class Engine:
         *,
         max_round_trip: int | None = None,
         cancellers: Sequence[Pointer] | None = None,
+        fade_in: bool = True,
     ) -> None:
         if not isinstance(config, Config):
             raise OtoloopError("Engine takes a configuration: pass otoloop.load_config(...).")
@@ -57,81 +60,89 @@ class Engine:
         self.config = config
         self.max_round_trip = max(round_trip, max_round_trip or round_trip + config.samples(20))
         self.streaming = False  # set while another thread processes
-        ears = range(config.ears)
-        cancellers = cancellers or [build_canceller(config, ear, round_trip) for ear in ears]
-        lead = cancellers[0].lead if cancellers[0] else 0
-        delays = plan_delays(config, round_trip, lead=lead)
-        self._compressors = build_compressors(config)
-        sustained_dbfs = config.limiter.sustained_dbfs
-        self.kernel_settings = ffi.new(
-            "oto_engine_settings *",
-            {
-                "rate_hz": config.rate_hz,
-                "ears": config.ears,
-                "lookahead": delays.limiter,
-                "padding": delays.padding,
-                "max_padding": config.samples(MAX_DELAY_MS),
-                "round_trip": round_trip,
-                "max_round_trip": self.max_round_trip,
-                "gain": from_db(config.forward.gain_db),
-                "ceiling": np.nextafter(np.float32(from_db(config.limiter.ceiling_dbfs)), 0),
-                "sustained": 0 if sustained_dbfs is None else from_db(sustained_dbfs),
-                "guard": config.guard.enabled,
-                "cancellers": list(cancellers),
-                "stages": self._compressors,
-            },
-        )
-        self.kernel = owned(lib.oto_engine_create(self.kernel_settings), lib.oto_engine_destroy)
-        self._commands = CommandRing(self.kernel)
-        self._changes = Changes(config, delays, cancellers, self.max_round_trip)
-        self._frame_shape = (2,) if config.ears == 2 else ()
+        programs = {name: Program.of(config.program(name)) for name in (MAIN, *config.programs)}
+        slots = {name: plan_slots(program.config) for name, program in programs.items()}
+        self._cancellers = Cancellers(config, round_trip, cancellers)
+        slowest = max(map(latency, slots.values()))  # so that no switch makes a step in the delay
+        delays = plan_delays(config, round_trip, slowest, self._cancellers.lead)
+        chain = Chain.build(config, slots[MAIN], programs[MAIN].gains_db, delays.stage)
+        ceiling, sustained = kernel_limits(config)
+        settings = {
+            "rate_hz": config.rate_hz,
+            "ears": config.ears,
+            "microphones": config.microphones,
+            "lookahead": delays.limiter,
+            "padding": delays.padding,
+            "max_padding": config.samples(MAX_DELAY_MS),
+            "round_trip": round_trip,
+            "max_round_trip": self.max_round_trip,
+            "ceiling": ceiling,
+            "sustained": sustained,
+            "guard": config.guard.enabled,
+            "fade_in": fade_in,
+            "cancellers": self._cancellers.first,
+            "chain": chain.kernel,
+        }
+        kernel = lib.oto_engine_create(ffi.new("oto_engine_settings *", settings))
+        self.kernel = owned(kernel, lib.oto_engine_destroy, (chain, self._cancellers))
+        state = State(MAIN, programs, chain, (config.canceller,) * config.ears, delays)
+        self._control = Control(self.kernel, Planner(self._cancellers, self.max_round_trip), state)
+        self._commands = self._control.ring
+        self._mic_shape = (config.channels,) if config.channels > 1 else ()
+        self._joins = config.microphones > 1
         if config.canceller.frozen:
-            self._commands.send(self._changes.commands("freeze", True, None))
+            self._control.start_frozen()
 
     def process(self, mic: ArrayLike) -> NDArray[np.float32]:
-        """Return the receiver signal for mic[frame], or mic[frame, ear] with two ears.
+        """Return receiver[frame, ear] for mic[frame, channel]. An axis of length 1 may be left out.
 
         With a fitting for two ears, both hear a mono signal, and the result has two columns.
         """
         if not (type(mic) is np.ndarray and mic.dtype is _FLOAT32 and mic.flags.c_contiguous):
             mic = _as_float32(mic)
         shape = mic.shape
-        if shape[1:] != self._frame_shape or self.streaming:
-            if shape[1:] in ((), (1,)) and self.config.fitting and self._frame_shape:
-                mic = np.column_stack([mic, mic])
-                shape = mic.shape
-            self._check(shape)
+        if shape[1:] != self._mic_shape or self.streaming:
+            mic = self._fitted(mic)
+            shape = mic.shape
+        if self._joins:
+            shape = shape[:1] if self.config.ears == 1 else (shape[0], 2)
         receiver = np.empty(shape, _FLOAT32)
         _process(self.kernel, _buffer(_FLOATS, mic), _buffer(_FLOATS, receiver), _NULL, shape[0])
         return receiver
 
-    def feedback_estimate(self, ear: int = 0) -> NDArray[np.float32]:
+    def feedback_estimate(self, ear: int = 0, microphone: int = 0) -> NDArray[np.float32]:
         """The impulse response being subtracted, from `process`'s output back to its input."""
+        ear, count = self._ear(ear), self.config.microphones
+        if microphone not in range(count):
+            raise OtoloopError(f"There is no microphone {microphone}: an ear has {count}.")
         taps = np.empty(self.max_round_trip + lib.OTO_MAX_FILTER, np.float32)
         buffer = _buffer(_FLOATS, taps)
         if self.streaming:
-            reply = self._commands.ask(Command(lib.OTO_READ_ESTIMATE, self._ear(ear), 0, buffer))
+            reply = self._commands.ask(Command(lib.OTO_READ_ESTIMATE, ear, 0, buffer, microphone))
             return taps[: int(reply.value)].copy()
-        length = lib.oto_engine_estimate(self.kernel, self._ear(ear), buffer, 0, len(taps))
-        return taps[:length].copy()
+        channel = ear * count + microphone
+        return taps[: lib.oto_engine_estimate(self.kernel, channel, buffer, 0, len(taps))].copy()
 
-    def save_path(self, file: PathLike) -> None:
-        """Write the learned path from the round trip on, as a WAV with a channel for each ear.
+    def save_path(self, file: PathLike, *, overwrite: bool = False) -> None:
+        """Write the learned path from the round trip on, as a WAV with a channel a microphone.
 
         `canceller.start_path` starts from such a file, and loopback replays it.
         """
+        from otoloop.outputs import Output
         from otoloop.sound import write_sound
 
         start = self.delays.round_trip
-        paths = [self.feedback_estimate(ear)[start:] for ear in range(self.config.ears)]
+        places = np.ndindex(self.config.ears, self.config.microphones)
+        paths = [self.feedback_estimate(*place)[start:] for place in places]
         if not all(map(len, paths)):
             raise OtoloopError("There is no path to save, because no canceller is running.")
         if Path(file).suffix.lower() != ".wav":
             raise OtoloopError(f"A learned path is saved as WAV, so {file} should end in .wav.")
         taps = np.zeros((max(map(len, paths)), len(paths)), np.float32)
-        for ear, path in enumerate(paths):
-            taps[: len(path), ear] = path
-        write_sound(file, taps, self.config.rate_hz)
+        for channel, path in enumerate(paths):
+            taps[: len(path), channel] = path
+        with Output("learned path", [file], overwrite=overwrite) as output:
+            write_sound(output.draft(file), taps, self.config.rate_hz)
 
     def status(self, ear: int = 0) -> Status:
         status = ffi.new("oto_status *")
@@ -141,11 +152,48 @@ class Engine:
             lib.oto_engine_status(self.kernel, self._ear(ear), status)
         return Status.from_kernel(status)
 
-    def change(self, name: str, value: Any, ear: int | None = None, sample: int = 0) -> None:
+    def change(self, name: str, value: Any, ear: int | None = None, sample: int = 0) -> Change:
         """Change one thing without a click, for one ear or for all, at `sample` or when next
-        possible. The names are the methods of `otoloop.core.changes.Changes`."""
+        possible. docs/engine.md lists the names. It may be called from any thread."""
         ear = None if ear is None else self._ear(ear)
-        self._commands.send(self._changes.commands(name, value, ear), sample, (name, value, ear))
+        return self._control.submit(name, value, ear, sample, self.streaming)
+
+    def wait(self, change: Change) -> int:
+        """While another thread processes: the sample at which the change was applied."""
+        self._commands.wait(lambda: change.sample is not None)
+        return change.sample or 0
+
+    @property
+    def check(self) -> Check | None:
+        """Called with the states before and after a change, which it refuses by raising."""
+        return self._control.check
+
+    @check.setter
+    def check(self, check: Check | None) -> None:
+        self._control.check = check
+
+    @property
+    def state(self) -> State:
+        return self._control.state
+
+    def parameters(self) -> dict[str, Parameter]:
+        """The stages' parameters, by the names that `change` takes."""
+        return self.state.chain.parameters()
+
+    def meters(self) -> dict[str, float]:
+        return self.state.chain.meters()
+
+    def failed(self) -> list[str]:
+        """The names of the stages that have given up, and `canceller` if one has."""
+        state = self.state
+        ears = enumerate(state.cancellers)
+        lost = any(self._cancellers.failed(settings, ear) for ear, settings in ears)
+        return state.chain.failed() + ["canceller"] * lost
+
+    def notes(self) -> list[str]:
+        """In words, what has failed, and what the stages have noticed."""
+        lost = "The canceller raised an error or gave NaN, and has been taken out."
+        return self.state.chain.notes() + [lost] * ("canceller" in self.failed())
 
     def take_events(self) -> list[Event]:
         """The changes applied since the last call, each stamped with its sample."""
@@ -153,7 +201,7 @@ class Engine:
 
     @property
     def delays(self) -> Delays:
-        return self._changes.delays
+        return self.state.delays
 
     @property
     def sample(self) -> int:
@@ -165,14 +213,22 @@ class Engine:
             raise OtoloopError(f"There is no ear {ear}: this engine has {self.config.ears}.")
         return int(ear)
 
-    def _check(self, shape: tuple[int, ...]) -> None:
+    def _fitted(self, mic: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The signal with a column for each channel, if it can be given one."""
+        config = self.config
         if self.streaming:
             raise OtoloopError("This engine is running live, so it cannot process arrays too.")
-        if shape[1:] != (self.config.ears,):
-            wanted = "(frames, 2)" if self._frame_shape else "(frames,); set ears to 2 for stereo"
-            if self.config.fitting and not self._frame_shape:
-                wanted = "(frames,), because the fitting is for one ear"
-            raise OtoloopError(f"The signal's shape is {shape}, but should be {wanted}.")
+        if mic.shape[1:] in ((), (1,)) and config.fitting and not self._joins:
+            return np.column_stack([mic] * config.ears)
+        if mic.shape[1:] == (config.channels,):
+            return mic
+        if config.channels > 1:
+            wanted = f"(frames, {config.channels}): a column for each microphone of each ear"
+        elif config.fitting:
+            wanted = "(frames,), because the fitting is for one ear"
+        else:
+            wanted = "(frames,); set ears to 2 for stereo"
+        raise OtoloopError(f"The signal's shape is {mic.shape}, but should be {wanted}.")
 
 
 def _as_float32(mic: ArrayLike) -> NDArray[np.float32]:

@@ -14,11 +14,14 @@ Pointer = Any
 HOP: int = lib.OTO_HOP
 
 
-def owned(pointer: Pointer, destroy: Callable[[Pointer], None] = lib.oto_destroy) -> Pointer:
-    """Free what a `create` function returned once Python no longer refers to it."""
+def owned(
+    pointer: Pointer, destroy: Callable[[Pointer], None] = lib.oto_destroy, needs: object = None
+) -> Pointer:
+    """Free what a `create` function returned once Python no longer refers to it, and keep what it
+    `needs` alive until then."""
     if pointer == ffi.NULL:
         raise MemoryError
-    return ffi.gc(pointer, destroy)
+    return ffi.gc(pointer, lambda dead: (destroy(dead), needs))
 
 
 @cache

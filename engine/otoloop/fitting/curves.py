@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from otoloop.config.fitting import SIDES
 from otoloop.errors import OtoloopError, nearest
-from otoloop.fitting.design import Floats, between
 from otoloop.fitting.labels import same_name
 from otoloop.fitting.readings import Reading
+from otoloop.stages.compressor.design import Floats, between
 from otoloop.tables import number
 
 LOWEST_HZ, HIGHEST_HZ = 100, 20_000

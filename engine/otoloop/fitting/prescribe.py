@@ -15,15 +15,16 @@ from otoloop.config.fitting import (
 )
 from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike
-from otoloop.fitting import design, speech
+from otoloop.fitting import speech
 from otoloop.fitting.audiogram import Audiogram
 from otoloop.fitting.curves import Curve
-from otoloop.fitting.design import Floats
 from otoloop.fitting.rules import RULES, Rule, max_output_db_spl
 from otoloop.fitting.sources import Source, read_source
 from otoloop.fitting.targets import EarTargets, TargetTable
 from otoloop.fitting.testbox import Box
 from otoloop.settings import merged, validated
+from otoloop.stages.compressor import design
+from otoloop.stages.compressor.design import Floats
 from otoloop.units import power_to_db
 
 RULE_NAMES = (*RULES, "table")

@@ -7,7 +7,7 @@ import numpy as np
 
 from otoloop.config.fitting import TARGET_LEVELS_DB_SPL
 from otoloop.fitting.curves import Curve
-from otoloop.fitting.design import Floats
+from otoloop.stages.compressor.design import Floats
 
 NAL_R_HZ = (250, 500, 1000, 2000, 4000, 6000)
 NAL_R_CORRECTION_DB = (-17, -8, 1, -1, -2, -2)

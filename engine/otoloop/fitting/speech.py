@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from otoloop.fitting.design import Floats, between
+from otoloop.stages.compressor.design import Floats, between
 from otoloop.units import from_db
 
 # The standard speech spectrum of ANSI S3.5-1997 at normal effort, in dB for each Hz.

@@ -9,7 +9,7 @@ from otoloop.config import Config
 from otoloop.config.fitting import Bands
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.fitting.design import Floats, between, column
+from otoloop.stages.compressor.design import Floats, between, column
 from otoloop.units import to_db
 
 SPEECH_DB_SPL, NOISE_DB = 65, -35

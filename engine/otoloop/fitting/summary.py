@@ -8,9 +8,7 @@ import numpy as np
 
 from otoloop.config import Config
 from otoloop.config.fitting import SIDES, TARGET_LEVELS_DB_SPL, Bands, Fitting
-from otoloop.fitting import design
 from otoloop.fitting.audiogram import Audiogram
-from otoloop.fitting.design import Floats, between
 from otoloop.fitting.rules import NAL_R_HZ
 from otoloop.fitting.targets import TargetTable
 from otoloop.fitting.verification import (
@@ -20,6 +18,8 @@ from otoloop.fitting.verification import (
     DISTORTION_TONES,
     EarResults,
 )
+from otoloop.stages.compressor import design
+from otoloop.stages.compressor.design import Floats, between
 
 if TYPE_CHECKING:
     from otoloop.fitting.stability import Stability

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from otoloop.config import Config
 from otoloop.core.engine import Engine
-from otoloop.fitting import design
-from otoloop.fitting.design import Floats
 from otoloop.fitting.speech import speech_noise
+from otoloop.stages.compressor import design
+from otoloop.stages.compressor.design import Floats
 from otoloop.units import from_db, power_to_db, to_db
 
 FADE_IN_S = 0.5

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from otoloop.config import Config
 from otoloop.config.fitting import FREQUENCIES_HZ, TARGET_LEVELS_DB_SPL, Bands
-from otoloop.fitting import design
-from otoloop.fitting.design import Floats, between, column
 from otoloop.fitting.testbox import Box
+from otoloop.stages.compressor import design
+from otoloop.stages.compressor.design import Floats, between, column
 
 GAIN_WITHIN_DB = 2
 TIME_WITHIN, TIME_WITHIN_MS = 0.1, 1

@@ -37,7 +37,7 @@ class Loop:
         told = self.round_trip + scene.round_trip_error
         self.engine = Engine(config, told, cancellers=cancellers)
         unguarded = config.updated({"guard.enabled": False})
-        self._ideal = Engine(unguarded, told, cancellers=[ffi.NULL] * config.ears)
+        self._ideal = Engine(unguarded, told, cancellers=[ffi.NULL] * config.channels)
         self._paths, self._changes = paths, deque(changes)
 
         moves = any(change.name == "round_trip" for change in changes)
@@ -92,11 +92,6 @@ class Loop:
         curves["ideal_dbfs"] = levels_db(signals["ideal"], self.frame)
         return {name: signal[:length] for name, signal in signals.items()}, curves
 
-    def _stage_gain_db(self) -> Values:
-        """For each ear, the most that a fitting adds to the flat gain."""
-        stages = list(self.engine.kernel_settings.stages)[: self.engine.config.ears]
-        return np.asarray(to_db([stage.peak_gain if stage else 1 for stage in stages]), np.float32)
-
     def _send_changes(self, before: int) -> None:
         rate_hz = self.engine.config.rate_hz
         while self._changes and (sample := round(self._changes[0].at_s * rate_hz)) < before:
@@ -128,7 +123,7 @@ class Loop:
         }
 
     def _gain_curves(self, statuses: NDArray[np.void], stable_db: Values) -> dict[str, Values]:
-        gain_db = to_db(statuses["gain"]) + self._stage_gain_db()
+        gain_db = to_db(statuses["gain"]) + to_db(statuses["stage_gain"])
         believed = statuses["margin"]
         return {
             "gain_db": gain_db,

@@ -42,7 +42,12 @@ class Adapter:
         self._buffer = ffi.from_buffer("float[]", self._reversed)
         self.pointer = ffi.new(
             "oto_canceller *",
-            {"cancel": self._callback, "filter": self._buffer, "length": shape[0], "caution": 1},
+            {
+                "cancel": self._callback,
+                "filter": self._buffer,
+                "length": shape[0],
+                "attenuation": 1,
+            },
         )
 
     def check(self) -> None:

@@ -1,0 +1,1 @@
+"""Ships otoloop_plugin.h, for stages and cancellers written in C."""
