@@ -157,6 +157,14 @@ def test_a_model_replaces_only_a_model_of_its_kind():
 
 
 @POSIX
+def test_a_full_disk_is_one_message():
+    limited = ["sh", "-c", 'ulimit -f 10 && exec "$@"', "sh", *COMMAND, *LOOPBACK, "--out", "run"]
+    done = subprocess.run(limited, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1, done.stderr
+    assert "Cannot write" in done.stderr and not list(Path().iterdir())
+
+
+@POSIX
 def test_sigterm_leaves_nothing():
     with subprocess.Popen([*COMMAND, *LOOPBACK, "--seconds", "9000", "--out", "run"]) as command:
         while not list(Path().rglob("receiver.wav")) and command.poll() is None:

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 from otoloop import Engine, OtoloopError, demo, load_config, loopback
 from otoloop.loopback import Change, PathChange
+from otoloop.metrics.hasqi import hasqi
 from otoloop.paths import modelled_path
 from otoloop.units import from_db, to_db
 
@@ -93,6 +94,55 @@ def test_level():
     assert np.array_equal(loopback.run(QUIET, np.zeros(1), SLMS).microphone, QUIET)
     noisy = loopback.run(QUIET, np.zeros(1), SLMS, level=-70, noise_db=0)
     assert to_db(noisy.microphone.std()) == pytest.approx(-67, abs=0.1)
+
+
+def test_whatever_takes_level_is_named_and_counted():
+    limited = load_config("off", {"limiter.sustained_dbfs": -70})
+    result = loopback.run("noise", [0.0], limited, seconds=8)
+    lost_db = to_db(from_db(10) * result.microphone[-1600:].std() / result.receiver[-1600:].std())
+    assert result.summary["held_ms"] == result.summary["sustained_ms"] > 5000
+    assert result.summary["gain_error_db"] > 10 and result.summary["howl_ms"] == 0
+    (note,) = [note for note in result.notes if "sustained limit" in note]
+    assert result.curves["sustained_db"][-10:].mean() == pytest.approx(-lost_db, abs=1)
+    assert float(note.split()[6]) >= lost_db
+    low = load_config("off", {"limiter.ceiling_dbfs": -40})
+    result = loopback.run("noise", [0.0], low, seconds=2, level=-35)
+    assert result.summary["gain_error_db"] > 15 and "The limiter took" in result.notes[-1]
+
+
+def test_a_saturating_receiver_is_scored_as_heard():
+    tone = 0.03 * np.sin(2 * np.pi * np.arange(32_000) / 32)
+    result = loopback.run(tone, [0.0], "off", saturation_dbfs=-40, level="keep")
+    heard = 0.01 * np.tanh(result.receiver[-16_000:] / 0.01)
+    powers = np.abs(np.fft.rfft(heard)) ** 2
+    wanted = 100 * np.sqrt(1 - powers[500] / powers.sum())
+    assert result.summary["distortion_percent"] == pytest.approx(wanted, abs=1.5)  # it fades in
+    assert result.summary["gain_error_db"] == pytest.approx(
+        to_db(tone.std() / heard.std()) + 10, abs=0.1
+    )
+    assert result.excerpt["heard"][-16_000:, 0] == pytest.approx(heard, abs=1e-7)
+    assert "saturation took" in result.notes[-1]
+
+
+def test_channels_that_cancel_or_are_silent_give_no_perfect_figures(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.c_[0.9 * QUIET, -QUIET], 16_000, "FLOAT")
+    for sound in (tmp_path / "a.wav", np.c_[QUIET / 2, -QUIET, QUIET / 2]):
+        result = loopback.run(sound, [0.0], "off")
+        assert np.array_equal(result.microphone, -QUIET) and "only channel 2" in result.notes[0]
+    result = loopback.run(np.c_[QUIET, 0 * QUIET], FREE, load_config("off", {"ears": 2}))
+    assert [ear["howl_ms"] for ear in result.ears] == [0, None]
+    assert "Channel 2 of the sound is silent" in result.notes[0]
+    with pytest.raises(OtoloopError, match="is silent"):
+        loopback.run(0 * QUIET, FREE)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_hasqi_hears_a_whistle_in_a_silence_and_a_dead_channel():
+    pytest.importorskip("clarity")
+    clean = np.r_[SPEECH[8000:16_000], np.zeros(6000)]
+    whistle = 0.1 * np.sin(np.arange(14_000)) * (np.arange(14_000) > 9000)
+    assert hasqi(clean, clean + whistle, 16_000) < 0.7
+    assert hasqi(clean, 0 * clean, 16_000) == 0 and 0 <= hasqi(clean, 1e-9 * clean, 16_000) < 0.1
 
 
 def test_changes_reach_the_engine_and_the_ideal_aid():

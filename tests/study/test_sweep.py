@@ -83,6 +83,26 @@ def test_it_goes_on_after_a_stop_and_redoes_only_what_changed(folder, no_report)
     assert sweep(SMALL, "out", jobs=1, overrides={"over_db": 6}).reused == 0
 
 
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_run_is_redone_when_a_module_that_it_imports_changes(folder, no_report, jobs):
+    Path("mine.py").write_text(
+        "from otoloop.paths import modelled_path\n"
+        "import first_helper\n"
+        "class Mine:\n"
+        "    filter = first_helper.SHARE * modelled_path()\n"
+        "    def cancel(self, played, mic): return mic - played @ self.filter\n"
+    )
+    Path("first_helper.py").write_text("SHARE = __import__('second_helper').SHARE")
+    study = {"configs": {"canceller": "mine.py:Mine"}, "sounds": "noise", "paths": "free"}
+    study |= {"seconds": 0.2, "repeats": 2}
+    for share, reused, asg_db in (("0.90", 0, 20), ("0.90", 2, 20), ("0.99", 0, 40)):
+        Path("second_helper.py").write_text(f"SHARE = {share}")
+        results = sweep(study, "out", jobs=jobs)
+        assert results.reused == reused
+        assert results.rows[0]["asg_db"] == pytest.approx(asg_db, abs=0.01)
+        assert {"mine.py", "second_helper.py"} <= {file.name for file in results.digests}
+
+
 def test_failed_runs_do_not_take_the_rest_with_them(cli, folder):
     Path("c.flac").write_bytes(b"no sound")
     Path("mine.py").write_text(FAULTY)

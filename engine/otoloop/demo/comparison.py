@@ -35,7 +35,7 @@ def run_demo(out: Path, overwrite: bool = False) -> tuple[dict[str, loopback.Res
         for name in AIDS
     }
     for name, result in results.items():
-        sounds[name] = for_listening(result.excerpt["receiver"], result.excerpt["ideal"], RATE_HZ)
+        sounds[name] = for_listening(result.excerpt["heard"], result.excerpt["ideal"], RATE_HZ)
     with output:
         for file, samples in zip(files, sounds.values(), strict=True):
             write_sound(output.draft(file), samples, RATE_HZ)

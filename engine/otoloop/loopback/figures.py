@@ -33,11 +33,22 @@ FIGURES = {
     "held_ms": Figure("Gain held down (ms)", 0, False),
     "guard_ms": Figure("Held by the guard (ms)", 0, False),
     "caution_ms": Figure("Held by caution (ms)", 0, False),
+    "sustained_ms": Figure("Held by the sustained limit (ms)", 0, False),
     "limiter_ms": Figure("Limiting (ms)", 0, False),
+    "saturation_ms": Figure("Receiver saturating (ms)", 0, False),
+    "distortion_percent": Figure("Receiver distortion (%)", 1, False),
     "gain_error_db": Figure("Level error (dB)", 2, False),
     "hasqi": Figure("HASQI", 3, True),
 }
 SETTLED = ("asg_db", "misalignment_db", "max_stable_gain_db", "margin_db", "believed_margin_db")
+NEED_SOUND = ("start_howl_ms", "howl_ms", "distortion_percent", "gain_error_db")
+TAKERS = {  # all that can take level, each with a curve NAME_db and a figure NAME_ms
+    "guard": "The howl guard",
+    "caution": "The canceller's caution",
+    "sustained": "The sustained limit",
+    "limiter": "The limiter",
+    "saturation": "The receiver's saturation",
+}
 
 Figures = dict[str, float | None]
 
@@ -49,22 +60,34 @@ def sum_up(curves: dict[str, Values], frame_s: float, starts_s: NDArray[np.float
     settled = np.zeros(count, bool)
     for first, end in pairwise(edges):
         settled[(first + end) // 2 : end] = True
-    guard, caution = curves["guard_db"] < HELD_DB, curves["caution_db"] < HELD_DB
+    taking = {name: curves[f"{name}_db"] < HELD_DB for name in TAKERS}
     flags = {
         "start_howl_ms": curves["howling"][:start],
         "howl_ms": curves["howling"][start:],
         "unstable_ms": curves["margin_db"] < 0,
-        "held_ms": guard | caution,
-        "guard_ms": guard,
-        "caution_ms": caution,
-        "limiter_ms": curves["limiter_db"] < HELD_DB,
+        "held_ms": taking["guard"] | taking["caution"] | taking["sustained"],
+        **{f"{name}_ms": on for name, on in taking.items()},
     }
-    errors_db = gain_error_db(curves["receiver_dbfs"], curves["ideal_dbfs"])
+    heard_db = curves["receiver_dbfs"] + curves["saturation_db"]
+    errors_db = gain_error_db(heard_db, curves["ideal_dbfs"])
+    powers = 10 ** (heard_db.astype(float) / 10)
+    distortion = np.sqrt(np.average(curves["distortion_percent"] ** 2, weights=powers))
     return {
         **{name: _mean(curves[name][settled]) for name in SETTLED},
         **{name: round(1000 * frame_s * float(on.sum()), 3) for name, on in flags.items()},
+        "distortion_percent": float(distortion),
         "gain_error_db": _mean(errors_db[start:]),
     }
+
+
+def level_notes(curves: dict[str, Values], frame_s: float) -> list[str]:
+    """Names all that took level in curves[frame, ear]."""
+    lowest_db = {label: curves[f"{name}_db"].min(axis=1) for name, label in TAKERS.items()}
+    return [
+        f"{label} took up to {-db.min():.1f} dB, for {frame_s * (db < HELD_DB).sum():.2f} s in all."
+        for label, db in lowest_db.items()
+        if db.min() < HELD_DB
+    ]
 
 
 def worse_of(ears: list[Figures]) -> Figures:

@@ -14,13 +14,15 @@ from otoloop.core.kernel import HOP, Pointer, ffi, lib, vector_target
 from otoloop.errors import OtoloopError
 from otoloop.loopback.scene import ROUND_TRIP_MS, Scene
 from otoloop.loopback.schedule import Change, PathSchedule
-from otoloop.metrics.feedback import Values, energy_db, levels_db, peak_db
+from otoloop.metrics.feedback import Values, distortion_percent, energy_db, levels_db, peak_db
 from otoloop.sound import Samples
 from otoloop.units import SILENCE, from_db, to_db
 
 FRAME_MS = 10
 FRAMES_A_BLOCK = 256
 MOST_LEAD = 32  # taps by which a canceller may start ahead of the round trip
+REDUCTIONS = ("guard", "caution", "sustained", "limiter")
+UNLIMITED = {"guard.enabled": False, "limiter.ceiling_dbfs": 0, "limiter.sustained_dbfs": None}
 
 
 class Loop:
@@ -36,8 +38,9 @@ class Loop:
         self.round_trip = scene.round_trip or config.samples(ROUND_TRIP_MS)
         told = self.round_trip + scene.round_trip_error
         self.engine = Engine(config, told, cancellers=cancellers)
-        unguarded = config.updated({"guard.enabled": False})
-        self._ideal = Engine(unguarded, told, cancellers=[ffi.NULL] * config.channels)
+        self._ideal = Engine(
+            config.updated(UNLIMITED), told, cancellers=[ffi.NULL] * config.channels
+        )
         self._paths, self._changes = paths, deque(changes)
 
         moves = any(change.name == "round_trip" for change in changes)
@@ -48,7 +51,7 @@ class Loop:
         self._estimates = np.zeros((FRAMES_A_BLOCK, config.ears, width), np.float32)
 
         self._reversed = _floats(np.ascontiguousarray(paths.taps[..., ::-1]))
-        saturation = 0 if scene.saturation_dbfs is None else from_db(scene.saturation_dbfs)
+        self._saturation = 0 if scene.saturation_dbfs is None else from_db(scene.saturation_dbfs)
         self._loop = ffi.new(
             "oto_loop *",
             {
@@ -57,7 +60,7 @@ class Loop:
                 "round_trip": self.round_trip,
                 "taps": paths.taps.shape[2],
                 "paths": self._reversed,
-                "saturation": saturation,
+                "saturation": self._saturation,
             },
         )
         self._emitted = ffi.new("float[]", config.ears * lib.oto_loop_memory(self._loop))
@@ -88,9 +91,21 @@ class Loop:
         signals["ideal"] = self._ideal.process(sound)
         curves = self._path_curves(mixes[::hops], int(statuses["estimate_length"].max()))
         curves |= self._gain_curves(statuses, curves["max_stable_gain_db"])
-        curves["receiver_dbfs"] = levels_db(signals["receiver"], self.frame)
+        signals["heard"], heard_curves = self._heard(signals["receiver"])
+        curves |= heard_curves
         curves["ideal_dbfs"] = levels_db(signals["ideal"], self.frame)
         return {name: signal[:length] for name, signal in signals.items()}, curves
+
+    def _heard(self, receiver: Samples) -> tuple[Samples, dict[str, Values]]:
+        """What leaves a receiver that saturates, as in the kernel's loop."""
+        heard, receiver_dbfs = receiver, levels_db(receiver, self.frame)
+        lost_db, distortion = np.zeros_like(receiver_dbfs), np.zeros_like(receiver_dbfs)
+        if peak := np.float32(self._saturation):
+            heard = peak * np.tanh(receiver / peak)
+            lost_db = levels_db(heard, self.frame) - receiver_dbfs
+            distortion = distortion_percent(receiver, heard, self.frame)
+        curves = {"saturation_db": lost_db, "distortion_percent": distortion}
+        return heard, curves | {"receiver_dbfs": receiver_dbfs}
 
     def _send_changes(self, before: int) -> None:
         rate_hz = self.engine.config.rate_hz
@@ -129,7 +144,7 @@ class Loop:
             "gain_db": gain_db,
             "margin_db": np.where(statuses["gain"] > 0, stable_db - gain_db, np.nan),
             "believed_margin_db": np.where(believed > 0, to_db(believed), np.nan),
-            **{f"{name}_db": to_db(statuses[name]) for name in ("guard", "caution", "limiter")},
+            **{f"{name}_db": to_db(statuses[name]) for name in REDUCTIONS},
         }
 
 

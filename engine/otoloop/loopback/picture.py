@@ -66,9 +66,11 @@ def _draw_ear(panels: list["Axes"], curves: dict[str, Values], times_s: Values) 
             axes.fill_between(time, 0, 1, thinned(flags) > 0, label=label, **area)
 
     levels.plot(time, thinned(curves["ideal_dbfs"]), "0.7", lw=2.5, label="with no feedback")
-    levels.plot(time, thinned(curves["receiver_dbfs"]), "C0", lw=0.8, label="played")
+    heard_dbfs, ideal_dbfs = curves["receiver_dbfs"] + curves["saturation_db"], curves["ideal_dbfs"]
+    levels.plot(time, thinned(heard_dbfs), "C0", lw=0.8, label="heard")
     shade(levels, curves["howling"], "C3", "howl")
-    levels.set(ylabel="Receiver level (dBFS)", ylim=(mean_level_db(curves["ideal_dbfs"]) - 45, 3))
+    typical_dbfs = min(float(mean_level_db(ideal_dbfs)), float(np.percentile(heard_dbfs, 75)) + 25)
+    levels.set(ylabel="Receiver level (dBFS)", ylim=(max(typical_dbfs - 45, -160), 3))
 
     stable_db, gain_db = curves["max_stable_gain_db"], curves["gain_db"]
     alone_db, believed_db = stable_db - curves["asg_db"], gain_db + curves["believed_margin_db"]

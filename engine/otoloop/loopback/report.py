@@ -23,7 +23,7 @@ def write_report(result: Result, path: PathLike) -> None:
     report.heading("Listen")
     report.text("From {:.3g} to {:.3g} s. ".format(*result.excerpt_s) + LISTENING_NOTE)
     ideal, rate_hz = result.excerpt["ideal"], result.config.rate_hz
-    sounds = {"With no feedback": ideal, "As played": result.excerpt["receiver"]}
+    sounds = {"With no feedback": ideal, "As heard": result.excerpt["heard"]}
     report.players({name: for_listening(x, ideal, rate_hz) for name, x in sounds.items()}, rate_hz)
 
     report.heading("To repeat it")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from otoloop.config import Config
 from otoloop.core.engine import Engine
 from otoloop.errors import OtoloopError
-from otoloop.loopback.figures import FIGURES, Figures, sum_up, worse_of
+from otoloop.loopback.figures import FIGURES, NEED_SOUND, Figures, level_notes, sum_up, worse_of
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import Change, PathSchedule
 from otoloop.loopback.source import Source
@@ -35,13 +35,14 @@ class Result:
     frame_s: float
     frames: dict[str, Values]  # the curves, always as [frame, ear]
     signals: dict[str, Samples]
-    excerpt: dict[str, Samples]  # "receiver" and "ideal", as [sample, ear]
+    excerpt: dict[str, Samples]  # "heard" and "ideal", as [sample, ear]
     excerpt_s: tuple[float, float]
     folder: Path | None = None
     files: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        howling = self.frames["receiver_dbfs"] > howl_threshold_db(self.frames["ideal_dbfs"])
+        allowed_dbfs = self.frames["ideal_dbfs"] + self.frames["sustained_db"]
+        howling = self.frames["receiver_dbfs"] > howl_threshold_db(allowed_dbfs)
         self.frames["howling"] = howling.astype(np.float32)
 
     def __repr__(self) -> str:
@@ -53,8 +54,8 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        """What was assumed of the inputs, or done to them."""
-        return self.source.notes + self.paths.notes
+        """What was assumed of the inputs, what was done to them, and what took level."""
+        return self.source.notes + self.paths.notes + level_notes(self.frames, self.frame_s)
 
     @property
     def headline(self) -> str:
@@ -90,7 +91,11 @@ class Result:
     def unscored(self) -> list[Figures]:
         """Each ear's figures but for HASQI, which is slow."""
         by_ear = ({n: c[:, ear] for n, c in self.frames.items()} for ear in range(self.config.ears))
-        return [sum_up(curves, self.frame_s, self.paths.starts_s) for curves in by_ear]
+        return [
+            sum_up(curves, self.frame_s, self.paths.starts_s)
+            | dict.fromkeys(NEED_SOUND if silent else ())
+            for curves, silent in zip(by_ear, self.source.silent, strict=True)
+        ]
 
     @cached_property
     def ears(self) -> list[Figures]:
@@ -145,10 +150,10 @@ class Result:
         return _mono_if_one(read_sound(self.folder / f"{name}.wav")[0])
 
     def _hasqi(self, ear: int) -> float | None:
-        ideal, receiver = self.excerpt["ideal"][:, ear], self.excerpt["receiver"][:, ear]
+        ideal, heard = self.excerpt["ideal"][:, ear], self.excerpt["heard"][:, ear]
         rate_hz = self.config.rate_hz
         can_score = len(ideal) >= SHORTEST_S * rate_hz and ideal.std() > 0
-        return hasqi(ideal, receiver, rate_hz) if self.scene.hasqi and can_score else None
+        return hasqi(ideal, heard, rate_hz) if self.scene.hasqi and can_score else None
 
 
 def _mono_if_one(values: Values) -> Values:

@@ -82,7 +82,7 @@ def run(
     destination = Destination(out, config, picture, report, save_path, inputs, overwrite)
 
     span = _excerpt(settings, schedule, source.seconds, config.rate_hz)
-    excerpt = {name: _silence(len(span), config) for name in ("receiver", "ideal")}
+    excerpt = {name: _silence(len(span), config) for name in ("heard", "ideal")}
     kept = RECORDED if keep_signals and out is None else ()
     signals = {name: _silence(source.length, config) for name in kept}
     with destination.drafting():

@@ -6,8 +6,9 @@ from math import ceil
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from otoloop.channels import mono_note, mono_weights
 from otoloop.config import Config
 from otoloop.demo import SPEECH_FILE
 from otoloop.errors import OtoloopError
@@ -28,19 +29,35 @@ class Source:
     def __init__(self, sound: PathLike | ArrayLike, config: Config, scene: Scene) -> None:
         self._config, self._scene = config, scene
         self._held: Samples | None = None
-        self.notes: list[str] = []
+        self._weights: Samples | None = None  # that make one channel of the sound's
+        self._level_notes: list[str] = []
+        self.channel_notes: list[str] = []
         self.name = os.fspath(sound) if isinstance(sound, str | os.PathLike) else "The array"
         self.file = SPEECH_FILE if self.name == "speech" else Path(self.name)
         if not isinstance(sound, str | os.PathLike):
-            self._held = self._for_ears(_checked_array(sound))
+            self._held = _checked_array(sound)
         elif self.name == "noise":
             seconds = min(scene.seconds or NOISE_S, 60)
             self._held = speech_shaped_noise(seconds, config.rate_hz, scene.seed)[:, None]
         self._wanted = round(scene.seconds * config.rate_hz) if scene.seconds else None
-        self._own_length, self.level_dbfs, self._peak_dbfs = self._survey()
+        self._choose_channels()
+        self._own_length, powers, self._peak_dbfs = self._survey()
+        if not powers.any():
+            raise OtoloopError(f"{self.name} is silent, so there is nothing to measure.")
+        self.level_dbfs = float(power_to_db(powers[powers > 0].mean()))
+        self.silent = np.broadcast_to(powers == 0, config.ears) & (scene.noise_db is None)
+        self.channel_notes += [
+            f"Channel {channel + 1} of the sound is silent, so howl and quality cannot be judged"
+            " there."
+            for channel in np.flatnonzero(self.silent)
+        ]
         self.length = self._wanted or self._own_length
         self.seconds = self.length / config.rate_hz
         self.scaled_db = 0.0
+
+    @property
+    def notes(self) -> list[str]:
+        return self.channel_notes + self._level_notes
 
     def set_level(self, gain_db: float) -> None:
         """Apply the scene's `level`, for an aid whose flat gain reaches `gain_db`."""
@@ -52,7 +69,7 @@ class Source:
                 self._for_fitting() if self._config.fitting else self._for(gain_db)
             )
             if self.scaled_db:
-                self.notes.append(
+                self._level_notes.append(
                     f"The sound was lowered by {-self.scaled_db:.1f} dB, to"
                     f" {self.level_dbfs + self.scaled_db:.1f} dBFS, {why}."
                     " Level 'keep' leaves it as it is."
@@ -60,7 +77,7 @@ class Source:
         self.level_dbfs += self.scaled_db
         if self._config.fitting:
             level_db_spl = self.level_dbfs + self._config.calibration.mic_db_spl
-            self.notes.append(f"The fitting hears the sound at {level_db_spl:.0f} dB SPL.")
+            self._level_notes.append(f"The fitting hears the sound at {level_db_spl:.0f} dB SPL.")
 
     def _for(self, gain_db: float) -> tuple[float, str]:
         room_db = self._config.limiter.ceiling_dbfs - gain_db
@@ -95,31 +112,37 @@ class Source:
         with open_sound(self.file) as file:
             if file.frames > LONGEST_S * file.samplerate:
                 raise OtoloopError(f"{self.name} lasts over {LONGEST_S // 3600} hours.")
-            blocks = map(self._for_ears, read_blocks(file))
+            blocks = map(self._mixed, read_blocks(file))
             yield from resample_blocks(blocks, file.samplerate, self._config.rate_hz)
 
-    def _survey(self) -> tuple[int, float, float]:
-        """The length, RMS level and peak level of the part that is used."""
-        length, energy, peak = 0, 0.0, 0.0
+    def _survey(self) -> tuple[int, NDArray[np.float64], float]:
+        """The length, each channel's power and the peak level of the part that is used."""
+        length, energies, peak = 0, np.zeros(1), 0.0
         kept: list[Samples] = []
         for block in _recut(self._once(), 1 << 16, self._wanted):
             length += len(block)
             peak = max(peak, float(block.max()), -float(block.min()))
             if peak > 1e10:
                 raise OtoloopError(f"{self.name} holds samples far beyond full scale.")
-            energy += float(np.einsum("se,se->", block, block)) / block.shape[1]
+            energies = energies + np.einsum("sc,sc->c", block, block)
             kept = [*kept, block] if length <= HELD_SAMPLES else []
         if kept and self._held is None:
             self._held = np.concatenate(kept)
-        return length, float(power_to_db(energy / length)), float(to_db(peak))
+        return length, energies / length, float(to_db(peak))
 
-    def _for_ears(self, samples: Samples) -> Samples:
-        channels = samples.shape[1]
-        if channels in (1, self._config.ears):
-            return samples
-        note = f"The sound's {channels} channels were mixed to one."
-        self.notes += [note] * (note not in self.notes)
-        return samples @ np.full((channels, 1), 1 / channels, np.float32)
+    def _choose_channels(self) -> None:
+        if self._held is None:
+            with open_sound(self.file) as file:
+                channels = file.channels
+        else:
+            channels = self._held.shape[1]
+        if channels not in (1, self._config.ears):
+            self._weights = mono_weights(_recut(self._once(), 1 << 16, self._wanted))
+            self.channel_notes.append(mono_note(self._weights))
+            self._held = None if self._held is None else self._mixed(self._held)
+
+    def _mixed(self, samples: Samples) -> Samples:
+        return samples if self._weights is None else samples @ self._weights
 
 
 def speech_shaped_noise(seconds: float, rate_hz: int, seed: int) -> Samples:

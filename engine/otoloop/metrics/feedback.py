@@ -42,6 +42,14 @@ def levels_db(signal: Values, frame: int) -> Values:
     return _decibels(np.einsum("fse,fse->fe", frames, frames) / frame)
 
 
+def distortion_percent(driven: Values, heard: Values, frame: int) -> Values:
+    """For each whole frame, the RMS of what no gain explains, as a share of all that is heard."""
+    x, y = (signal.reshape(-1, frame, signal.shape[1]).astype(float) for signal in (driven, heard))
+    xx, xy, yy = (np.einsum("fse,fse->fe", a, b) for a, b in ((x, x), (x, y), (y, y)))
+    explained = np.divide(xy**2, xx * yy, out=np.ones_like(xy), where=xx * yy > 0)
+    return np.asarray(100 * np.sqrt(np.maximum(1 - explained, 0)), np.float32)
+
+
 def mean_level_db(levels: Values) -> Values:
     return _decibels(np.mean(10 ** (levels / 10), axis=0, dtype=float))
 

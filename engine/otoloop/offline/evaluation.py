@@ -7,7 +7,7 @@ import numpy as np
 
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.metrics.hasqi import hasqi
+from otoloop.metrics.hasqi import AUDIBLE, hasqi
 from otoloop.metrics.separation import BLOCK, stream_scores
 from otoloop.offline.processor import Progress, no_progress
 from otoloop.offline.signals import Signal, fitted, from_file
@@ -85,8 +85,11 @@ def _hasqi(reference: Signal, estimate: Signal) -> float | None:
     rate_hz = reference.rate_hz
     length = min(reference.frames, round(HASQI_STRETCH_S * rate_hz))
     count = min(HASQI_STRETCHES, -(-reference.frames // length))
-    scores = []
+    pairs: list[tuple[Array, Array]] = []
     for start in np.linspace(0, reference.frames - length, count).astype(int):
-        pair = (_aligned(x, start, start + length, rate_hz).T for x in (reference, estimate))
-        scores += [hasqi(a, b, rate_hz) for a, b in zip(*pair, strict=True) if a.any()]
-    return float(np.mean(scores)) if scores else None
+        wanted, got = (_aligned(x, start, start + length, rate_hz).T for x in (reference, estimate))
+        pairs += zip(wanted, got, strict=True)
+    loudest = max(a.std() for a, _ in pairs)
+    scores = [hasqi(a, b, rate_hz) for a, b in pairs if a.std()]
+    intrusions = [0.0 for a, b in pairs if not a.std() and b.std() > AUDIBLE * loudest]
+    return float(np.mean(scores + intrusions)) if scores else None

@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from otoloop.channels import mono_weights
 from otoloop.errors import OtoloopError
 from otoloop.offline.scene_responses import Responses, spherical_head
 from otoloop.offline.signals import from_array
@@ -78,7 +79,8 @@ def make_scene(
         responses.check_covers(arc.from_deg, arc.to_deg)
     dry, images = np.zeros(shape[:2], np.float32), np.empty(shape, np.float32)
     for signal, arc, samples, image in zip(signals, arcs, dry, images, strict=True):
-        mono = signal.read().mean(axis=1)
+        sound = signal.read()
+        mono = (sound @ mono_weights([sound]))[:, 0]
         rms = np.sqrt(np.mean(np.square(mono, dtype=np.float64)))
         samples[: len(mono)] = mono * (TALKER_RMS / rms if rms else 0)
         _render(samples, arc, responses, image)

@@ -17,9 +17,11 @@ from otoloop.config.model import MAX_GAIN_DB
 from otoloop.errors import OtoloopError
 from otoloop.files import file_digest, to_json
 from otoloop.loopback.listening import for_listening
+from otoloop.loopback.running import config_files
 from otoloop.loopback.schedule import path_files
 from otoloop.sound import Samples
 from otoloop.study.cases import Case
+from otoloop.study.imports import imported_files
 from otoloop.study.settings import Search
 from otoloop.study.variants import Variant
 
@@ -34,6 +36,7 @@ class Outcome:
     ears: list[dict[str, float | None]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     arrays: dict[str, Samples] = field(default_factory=dict)  # curves, and sound to listen to
+    imports: dict[str, str] = field(default_factory=dict)  # as `imported_files` gave them
     error: str = ""
 
 
@@ -55,10 +58,14 @@ class Job:
     @property
     def files(self) -> list[Path]:
         named = [Path(self.case.sound.texts[0]), *path_files(self.case.path.texts)]
-        start_path = self.variant.config.canceller.start_path
-        return [file for file in named if file.is_absolute()] + path_files(
-            [str(start_path)] if start_path else []
+        own = [self.variant.own.file] if self.variant.own and self.variant.own.file else []
+        return (
+            [file for file in named if file.is_absolute()] + own + config_files(self.variant.config)
         )
+
+    @property
+    def runs_own_code(self) -> bool:
+        return bool(self.variant.own) or any(file.suffix == ".py" for file in self.files)
 
     def key(self, digest: Callable[[Path], str]) -> str:
         """Changes with anything that could change the outcome, the inputs' contents included."""
@@ -86,7 +93,10 @@ def run_job(job: Job) -> Outcome:
         result, found = _search(job, job.search) if job.search else (_run(job), {})
         used = {"gain_db": result.config.forward.gain_db, "level_dbfs": result.source.level_dbfs}
         return Outcome(
-            [used | found | ear for ear in result.ears], result.paths.notes, _arrays(job, result)
+            [used | found | ear for ear in result.ears],
+            result.source.channel_notes + result.paths.notes,
+            _arrays(job, result),
+            imported_files() if job.runs_own_code else {},
         )
     except OtoloopError as error:
         return Outcome(error=str(error))

@@ -64,8 +64,8 @@ def _add_group(report: Report, results: Results, group: str) -> None:
     sounds: dict[str, Samples] = {}
     rates_hz: dict[str, int] = {}
     for run in played:
-        if stored := results.store.load(run.key, ("ideal", "receiver")):
-            for label, name in (("With no feedback", "ideal"), (run.job.variant.label, "receiver")):
+        if stored := results.store.load(run.key, ("ideal", "heard")):
+            for label, name in (("With no feedback", "ideal"), (run.job.variant.label, "heard")):
                 sounds.setdefault(label, stored.arrays[name])
                 rates_hz.setdefault(label, run.job.variant.config.rate_hz)
     if sounds:

@@ -25,7 +25,15 @@ ALL_FIGURES = {
     "highest_over_db": Figure("Over no canceller (dB)", 1, True),
     **FIGURES,
 }
-MAIN_FIGURES = ("highest_gain_db", "asg_db", "misalignment_db", "howl_ms", "held_ms", "hasqi")
+MAIN_FIGURES = (
+    "highest_gain_db",
+    "asg_db",
+    "misalignment_db",
+    "howl_ms",
+    "held_ms",
+    "gain_error_db",
+    "hasqi",
+)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from otoloop.files import replacing, to_json
 from otoloop.study.jobs import Outcome
 
 FORMAT = 1
+RECORDED = ("ears", "notes", "imports")
 
 
 class Store:
@@ -18,7 +19,7 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
 
     def save(self, key: str, outcome: Outcome) -> None:
-        record = to_json({"format": FORMAT, "ears": outcome.ears, "notes": outcome.notes})
+        record = to_json({"format": FORMAT} | {key: getattr(outcome, key) for key in RECORDED})
         with replacing(self._folder / f"{key}.npz") as partial:
             np.savez(partial, record=record, **outcome.arrays)  # type: ignore[arg-type]
 
@@ -30,5 +31,6 @@ class Store:
                 record, loaded = json.loads(str(stored["record"])), {n: stored[n] for n in arrays}
         except (OSError, ValueError, KeyError, EOFError, BadZipFile):
             return None
-        is_known = record.get("format") == FORMAT
-        return Outcome(record["ears"], record["notes"], loaded) if is_known else None
+        if record.pop("format", None) != FORMAT:
+            return None
+        return Outcome(**record, arrays=loaded)

@@ -11,6 +11,7 @@ from otoloop.metrics.hasqi import require_hasqi
 from otoloop.outputs import Output
 from otoloop.settings import merged, read_yaml, validated
 from otoloop.study.cases import find_cases
+from otoloop.study.imports import INSTALLED, unchanged
 from otoloop.study.jobs import Job, program_digest
 from otoloop.study.report import write_report
 from otoloop.study.results import Results, Run, write_csv
@@ -56,7 +57,9 @@ def sweep(
     store = Store(out / "runs" / program_digest())
     distinct = dict(named) | {key: job for key, job in named if job.listened}
     stored = {key: store.load(key, ("ideal",) * job.listened) for key, job in distinct.items()}
-    outcomes = {key: outcome for key, outcome in stored.items() if outcome}
+    outcomes = {
+        key: outcome for key, outcome in stored.items() if outcome and unchanged(outcome.imports)
+    }
     pending = {key: job for key, job in distinct.items() if key not in outcomes}
     reused = sum(key in outcomes for key, _ in named)
     tell = progress or (lambda done, total: None)
@@ -71,6 +74,8 @@ def sweep(
 
     variants = list({job.variant.label: job.variant for job in planned}.values())
     runs = [Run(job, key, outcomes[key]) for key, job in named]
+    imports = (item for outcome in outcomes.values() for item in outcome.imports.items())
+    digests |= {Path(file): stamp for file, stamp in imports if not stamp.startswith(INSTALLED)}
     results = Results(settings, variants, runs, reused, store, digests, files)
     with output:
         write_csv(output.draft(out / "results.csv"), results.rows)

@@ -1,12 +1,10 @@
 """Expands a study's `configs`, `set` and `vary` into the aids that are compared."""
 
 import inspect
-import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
-from importlib.util import module_from_spec, spec_from_file_location
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -19,6 +17,7 @@ from otoloop.files import read_text
 from otoloop.loopback import Canceller, Scene
 from otoloop.settings import merged, validated
 from otoloop.study.cases import check_size
+from otoloop.study.imports import load
 from otoloop.study.settings import Aid, Study
 
 MOST_VARIANTS = 2_000
@@ -31,6 +30,7 @@ class Own:
     maker: str | Callable[..., Canceller]  # FILE.py:Class, or the class itself
     source: str  # so that a run is redone when the code changes
     options: dict[str, Any]
+    file: Path | None
 
     @property
     def name(self) -> str:
@@ -38,7 +38,7 @@ class Own:
         return str(getattr(named, "__name__", named)).rpartition(":")[2]
 
     def factory(self) -> Callable[[], Canceller]:
-        maker = _imported(self.maker, self.source) if isinstance(self.maker, str) else self.maker
+        maker = load(self.maker, self.source) if isinstance(self.maker, str) else self.maker
         return partial(maker, **self.options)
 
 
@@ -93,12 +93,17 @@ def _own(canceller: Any, options: Mapping[str, Any], folder: Path) -> Own | None
             raise OtoloopError("`options` are for a canceller of your own, but none is given.")
         return None
     if callable(canceller):
-        return Own(canceller, _source(canceller), dict(options))
+        return Own(canceller, _source(canceller), dict(options), _file(canceller))
     file, _, name = str(canceller).rpartition(":")
     if not file.endswith(".py"):
         raise OtoloopError(f"`canceller` takes FILE.py:Class, not '{canceller}'.")
     path = (folder / file).absolute()
-    return Own(f"{path}:{name}", read_text(path), dict(options))
+    return Own(f"{path}:{name}", read_text(path), dict(options), path)
+
+
+def _file(maker: Any) -> Path | None:
+    file = getattr(inspect.getmodule(maker), "__file__", None)
+    return Path(file) if file and Path(file).is_file() else None
 
 
 def _source(maker: Any) -> str:
@@ -107,16 +112,3 @@ def _source(maker: Any) -> str:
         return read_text(inspect.getfile(maker)) + inspect.getsource(maker)
     except (TypeError, OSError, OtoloopError):
         return f"# {maker!r} has no source file ({uuid4()})"
-
-
-@cache
-def _imported(reference: str, source: str) -> Any:
-    file, _, name = reference.rpartition(":")
-    spec = spec_from_file_location(f"otoloop_own_{Path(file).stem}", file)
-    assert spec
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    sys.path.append(str(Path(file).parent))  # for the modules beside it
-    exec(compile(source, file, "exec"), vars(module))
-    if not hasattr(module, name):
-        raise OtoloopError(f"{file} defines no '{name}'.")
-    return getattr(module, name)

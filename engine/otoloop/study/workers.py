@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from itertools import islice
 
 from joblib import Parallel, cpu_count, delayed
+from joblib.externals.loky import get_reusable_executor
 
 from otoloop.errors import OtoloopError
 from otoloop.study.jobs import Job, Outcome, run_job
@@ -20,6 +21,8 @@ Finished = Iterator[tuple[str, Outcome]]
 def run_here(jobs: dict[str, Job], processes: int | None) -> Finished:
     """A crash takes down every run under way, so those are then tried one at a time."""
     pending, processes = dict(jobs), min(processes or cpu_count(), len(jobs))
+    if any(job.runs_own_code for job in jobs.values()):
+        get_reusable_executor().shutdown()  # idle workers may hold code that has changed since
     while pending:
         try:
             for key, outcome in _in_parallel(dict(pending), processes):
