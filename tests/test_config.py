@@ -7,14 +7,14 @@ import yaml
 
 from otoloop import Config, Engine, OtoloopError, load_config
 from otoloop.config import preset_names
-from otoloop.config.canceller import KEYS_OF_RULE, Canceller
+from otoloop.config.canceller import KEYS_OF_RULE, OWN_KEYS, Canceller
 from otoloop.settings import describe
 
 STORED = Path(__file__).parent / "kernel" / "stored" / "format-1.yaml"
 KEYS = describe(Config)
 SECTIONS = {key.rpartition(".")[0] for key in KEYS}
 FREE_TEXT = {"canceller.start_path", "post.method", "post.input", "post.guides", "post.options"}
-FREE_TEXT |= {"stages.stage", "stages.name", "stages.options", "programs"}
+FREE_TEXT |= {"stages.stage", "stages.name", "stages.options", "programs", "canceller.options"}
 RANGES = {
     key: match.groups()
     for key, (takes, _) in KEYS.items()
@@ -37,7 +37,7 @@ def test_help_names_the_unit():
 
 
 def test_every_canceller_key_belongs_to_a_rule():
-    assert set().union(*KEYS_OF_RULE.values()) == set(Canceller.model_fields)
+    assert OWN_KEYS.union(*KEYS_OF_RULE.values()) == set(Canceller.model_fields)
 
 
 @pytest.mark.parametrize("key", RANGES)

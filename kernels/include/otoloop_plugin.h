@@ -81,3 +81,33 @@ struct oto_canceller {
     bool failed;     /* set it to be taken out and named */
     bool wants_modulation; /* the sound is so tonal that it passes for feedback */
 };
+
+/* ---- A user's C file, which defines `const oto_plugin otoloop_plugin` ---- */
+
+typedef struct {
+    const char *name;
+    float value, low, high; /* `value` is the default */
+    const char *unit, *help;
+} oto_parameter;
+
+typedef struct {
+    int inputs, outputs; /* channels of one ear; both start as the number that arrives */
+    int latency;
+    float peak_gain_db; /* at any frequency and level */
+} oto_declaration;
+
+typedef struct {
+    int rate_hz, taps;
+    float parameters[OTO_MAX_PARAMETERS];
+} oto_canceller_setup;
+
+typedef struct {
+    int version; /* OTO_PLUGIN_VERSION */
+    size_t size; /* of the state, which begins with an oto_stage or an oto_canceller */
+    oto_parameter parameters[OTO_MAX_PARAMETERS];
+    const char *meters[OTO_MAX_METERS];
+    /* A stage has the first two, and a canceller the third. The state arrives zeroed. */
+    void (*declare)(const oto_stage_setup *setup, oto_declaration *declaration);
+    void (*start_stage)(oto_stage *stage, const oto_stage_setup *setup);
+    void (*start_canceller)(oto_canceller *canceller, const oto_canceller_setup *setup);
+} oto_plugin;

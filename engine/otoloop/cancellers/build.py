@@ -24,6 +24,10 @@ def build_canceller(config: Config, channel: int, round_trip: int) -> Pointer:
     if settings.rule == "off":
         return ffi.NULL
     start = _start_path(config, channel)
+    if settings.is_file:
+        from otoloop.plugins import create_canceller
+
+        return create_canceller(config, start)
     if settings.rule == "kalman":
         lead = min(config.samples(LEAD_MS), round_trip)
         start = np.pad(start, (lead, 0)) if len(start) else start

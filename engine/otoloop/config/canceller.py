@@ -3,13 +3,22 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
+from otoloop.config.steps import CODE_SUFFIXES
 from otoloop.settings import Settings
 
 Prefilter = Annotated[tuple[Annotated[float, Field(ge=-100, le=100)], ...], Field(max_length=16)]
 
 _ANY = {"rule", "taps", "frozen", "start_path"}
+OWN_KEYS = _ANY | {"options"}  # with a file as the rule; any other key is one of its options
 _LMS = _ANY | {"exact", "step", "forgetting", "epsilon", "whitener", "lpc_order", "band_limit"}
 KEYS_OF_RULE = {
     "off": {"rule"},
@@ -24,7 +33,7 @@ KEYS_OF_RULE = {
 
 class Canceller(Settings):
     rule: Literal["kalman", "slms", "nlms", "pnlms", "ipnlms", "ipnlms-l0", "off"] = Field(
-        "kalman", description="The algorithm."
+        "kalman", description="The algorithm, or a .py or .c file with your own."
     )
     taps: int = Field(100, ge=1, le=1024, description="Length of the modelled path, in samples.")
     frozen: bool = Field(False, description="Start with adaptation stopped.")
@@ -67,10 +76,34 @@ class Canceller(Settings):
     floor: float = Field(
         0.01, ge=1e-9, le=1, description="PNLMS: the least weight of a tap, over the largest."
     )
+    options: dict[str, Any] = Field({}, description="A file's own parameters and settings.")
+
+    @property
+    def is_file(self) -> bool:
+        return _is_code(self.rule)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_options(cls, keys: Any) -> Any:
+        if not (isinstance(keys, dict) and _is_code(keys.get("rule"))):
+            return keys
+        if not isinstance(options := keys.get("options", {}), dict):
+            return keys
+        others = {key: value for key, value in keys.items() if key not in OWN_KEYS}
+        return {key: keys[key] for key in keys if key in OWN_KEYS} | {"options": options | others}
+
+    @field_validator("rule", mode="wrap")
+    @classmethod
+    def _or_a_file(cls, rule: Any, built_in: ValidatorFunctionWrapHandler) -> Any:
+        return str(rule).strip() if _is_code(rule) else built_in(rule)
 
     @model_validator(mode="after")
     def _every_key_acts(self) -> Self:
-        for key in self.model_fields_set - KEYS_OF_RULE[self.rule]:
+        if self.is_file:
+            return self
+        if self.options:
+            raise ValueError("'options' are for a rule that is a .py or .c file.")
+        for key in self.model_fields_set - KEYS_OF_RULE[self.rule] - {"options"}:
             if self.rule != "off" and getattr(self, key) != Canceller.model_fields[key].default:
                 rules = ", ".join(rule for rule, keys in KEYS_OF_RULE.items() if key in keys)
                 raise ValueError(f"'{key}' does nothing under the rule {self.rule}, only: {rules}.")
@@ -81,4 +114,9 @@ class Canceller(Settings):
 
     @model_serializer(mode="wrap")
     def _only_keys_that_act(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {k: value for k, value in handler(self).items() if k in KEYS_OF_RULE[self.rule]}
+        acting = KEYS_OF_RULE.get(self.rule, _ANY)
+        return {k: value for k, value in handler(self).items() if k in acting} | self.options
+
+
+def _is_code(rule: object) -> bool:
+    return isinstance(rule, str | Path) and str(rule).strip().lower().endswith(CODE_SUFFIXES)

@@ -64,7 +64,7 @@ class Stage(Settings):
         """Whatever numbers the kernel's part needs besides the parameters."""
         return ()
 
-    def gain_db(self, setup: Setup, ear: int, frequencies_hz: ArrayLike) -> NDArray[np.float64]:
+    def response_db(self, setup: Setup, ear: int, frequencies_hz: ArrayLike) -> NDArray[np.float64]:
         """The most that it gives at each frequency."""
         return np.full(np.shape(frequencies_hz), self.declare(setup).peak_db(ear), float)
 

@@ -47,7 +47,7 @@ class State:
         """The most that the flat gain and the stages give together, at each frequency."""
         gain_db = np.full(np.shape(frequencies_hz), self.gains_db[ear], float)
         for slot in self.chain.slots:
-            gain_db += slot.stage.gain_db(slot.setup, ear, frequencies_hz)
+            gain_db += slot.stage.response_db(slot.setup, ear, frequencies_hz)
         return gain_db
 
     def with_program(self, **fields: Any) -> "State":

@@ -23,7 +23,7 @@ class Compressor(Stage):
         peaks_db = tuple(float(_curve_db(setup.config, bands).max()) for bands in _ears(setup))
         return Declaration(1, 1, lookahead(setup.config), peaks_db)  # it ends in a limiter
 
-    def gain_db(self, setup: Setup, ear: int, frequencies_hz: ArrayLike) -> Floats:
+    def response_db(self, setup: Setup, ear: int, frequencies_hz: ArrayLike) -> Floats:
         curve_db = _curve_db(setup.config, _ears(setup)[ear])
         bins_hz = np.linspace(0, setup.rate_hz / 2, len(curve_db))
         return np.asarray(np.interp(np.asarray(frequencies_hz, float), bins_hz, curve_db))
