@@ -1,16 +1,17 @@
 /* Runs one engine in a closed loop, with no Python: `runner CASE < sound > receiver`, in raw
- * float32. The test that builds it writes cases.h, and sets VECTOR. */
-#include <stdio.h>
-#include <stdlib.h>
+ * float32. The test that builds it sets VECTOR, ROUND_TRIP and PATH_TAPS. */
+#include "parts.h"
+#include "vector/vector.h"
 
-#include "cases.h"
-
+static const float PATH[] = {PATH_TAPS};
 enum { MOST_SAMPLES = 1 << 16, TAPS = sizeof PATH / sizeof *PATH };
 
 int main(int argc, char **argv) {
     static float mic[MOST_SAMPLES], receiver[MOST_SAMPLES];
     const oto_vector *vector = VECTOR;
-    oto_engine *engine = argc == 2 ? make_engine(vector, atoi(argv[1])) : NULL;
+    oto_parts parts = {0};
+    make(vector, argc == 2 ? atoi(argv[1]) : -1, &parts);
+    oto_engine *engine = parts.engine;
     if (!engine)
         return 1;
     const size_t count = fread(mic, sizeof *mic, MOST_SAMPLES, stdin);

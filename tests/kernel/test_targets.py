@@ -10,12 +10,10 @@ import numpy as np
 import pytest
 
 from kernel.scenes import FITTING, ROUND_TRIP, RULES, closed_loop, error_db, noise, speech
+from kernel.transcript import KERNELS, SOURCES, compiled, transcribe
 from live.rigs import lacking
-from live.test_native import KERNELS, Transcriber, as_c, compiled
 from otoloop import Engine, OtoloopError, load_config
-from otoloop.cancellers import build as cancellers
 from otoloop.core.kernel import vector_targets
-from otoloop.fitting import build as fitting
 from otoloop.paths import modelled_path
 
 CASES = {rule: (rule, {}) for rule in RULES} | {
@@ -53,35 +51,14 @@ def test_a_target_of_another_processor_is_refused():
         Engine(config("default", "avx2" if "neon" in vector_targets() else "neon"))
 
 
-def case_as_c(index, case):
-    kernel = Transcriber()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cancellers, "lib", kernel)
-        patch.setattr(fitting, "lib", kernel)
-        engine = Engine(config(case), ROUND_TRIP)
-    parts = "".join(
-        f"settings->{'stages' if 'compressor' in call else 'cancellers'}[0] = {call};"
-        for call in kernel.calls
-    )
-    return (
-        f"if (index == {index}) {{ oto_engine_settings *settings = {as_c(engine.kernel_settings)};"
-        f"{parts} return oto_engine_create(settings); }}\n"
-    )
-
-
 def build_runner(folder, compiler, flags, leave_out):
-    (folder / "cases.h").write_text(
-        '#include "include/compressor.h"\n#include "vector/vector.h"\n'
-        f"enum {{ ROUND_TRIP = {ROUND_TRIP} }};\n"
-        f"static const float PATH[] = {{{', '.join(map(str, modelled_path().tolist()))}}};\n"
-        "static oto_engine *make_engine(const oto_vector *vector, int index) {\n"
-        + "".join(case_as_c(index, case) for index, case in enumerate(CASES))
-        + "return NULL; }\n"
-    )
-    sources = [c for c in KERNELS.rglob("*.c") if not {c.stem, c.parent.name} & leave_out]
-    flags = [*runpy.run_path(KERNELS / "build.py")["FLAGS"], f"-I{folder}", *flags]
+    parts = transcribe([config(case) for case in CASES], ROUND_TRIP, folder)
+    path = ",".join(map(str, modelled_path().tolist()))
+    flags = [*runpy.run_path(KERNELS / "build.py")["FLAGS"], *flags]
+    flags += [f"-DROUND_TRIP={ROUND_TRIP}", f"-DPATH_TAPS={path}"]
+    sources = [c for c in SOURCES if not {c.stem, c.parent.name} & leave_out]
     runner = Path(__file__).with_name("runner.c")
-    return compiled(compiler, flags, [*sources, runner], folder / "runner")
+    return compiled(compiler, flags, [*sources, parts, runner], folder / "runner")
 
 
 @pytest.fixture(scope="module")

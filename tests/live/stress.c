@@ -7,14 +7,10 @@
 
 #include "dsp/common.h"
 #include "include/live.h"
+#include "parts.h"
 
 enum { RATE = 16000, DEVICE_RATE = 44100, FRAMES = 2 * DEVICE_RATE, LONGEST = 300, CHANNELS = 3 };
-enum { IN_TAPS = 160, OUT_TAPS = 64, SAMPLE_TICKS = 441, FRAME_TICKS = 160, MAX_TRIP = 2000 };
-
-/* Written by the test, from the same settings that the package gives the kernel. */
-oto_canceller *make_canceller(const oto_vector *vector, int index);
-oto_stage *make_stage(const oto_vector *vector);
-extern const int CANCELLERS;
+enum { IN_TAPS = 160, OUT_TAPS = 64, SAMPLE_TICKS = 441, FRAME_TICKS = 160, MAX_TRIP = 384 };
 
 static _Thread_local bool on_audio_thread;
 static atomic_int allocations, audio_allocations, rounds;
@@ -57,19 +53,25 @@ static void *play(void *live) {
     return NULL;
 }
 
-static void control(oto_live *live, oto_engine *engine, oto_canceller **cancellers,
-                    oto_stage *like) {
+/* The first case's engine is given the parts of the others. */
+static void control(oto_live *live, oto_parts *cases) {
+    oto_engine *engine = cases->engine;
     static float probe[500] = {0.5f, -2}, estimate[MAX_TRIP + OTO_MAX_FILTER];
     static oto_live_hop hops[64];
     static int64_t loads[OTO_LOAD_BINS];
+    static oto_canceller *none[OTO_MAX_MICROPHONES];
     oto_status status;
     oto_live_counts counts;
     unsigned seed = 2;
     for (; !finished; rounds++) {
         const int ear = (int)roll(&seed, 2);
-        const unsigned canceller = 2 * roll(&seed, (unsigned)CANCELLERS) + (unsigned)ear;
+        oto_parts *other = cases + roll(&seed, (unsigned)CASES);
         oto_command choices[] = {
-            {OTO_SET_GAIN, .value = roll(&seed, 100)},
+            {OTO_SET_GAIN, .value = roll(&seed, 100), .pointer = other->chain},
+            {OTO_SET_CHAIN, .value = !roll(&seed, 4), .pointer = other->chain},
+            {OTO_SET_CEILING, .value = roll(&seed, 100) / 400.0 + 0.01},
+            {OTO_SET_SUSTAINED, .value = roll(&seed, 100) / 400.0},
+            {OTO_SET_DIP, .value = !roll(&seed, 8), .hold = 100},
             {OTO_SET_CAP, .value = 1 + roll(&seed, 100)},
             {OTO_SET_MUTE, .value = !roll(&seed, 8)},
             {OTO_SET_FREEZE, .value = !roll(&seed, 8)},
@@ -78,11 +80,11 @@ static void control(oto_live *live, oto_engine *engine, oto_canceller **cancelle
             {OTO_SET_BRAKE, .value = roll(&seed, 2) * roll(&seed, 4)},
             {OTO_SET_BRAKE_GAIN, .value = roll(&seed, 10)},
             {OTO_SET_BRAKE_BAND, .value = roll(&seed, 9000)},
-            {OTO_SET_CANCELLER, .pointer = roll(&seed, 8) ? cancellers[canceller] : NULL},
-            {OTO_RETUNE_STAGE, .pointer = like},
+            {OTO_SET_CANCELLERS, .pointer = roll(&seed, 8) ? other->cancellers + 2 * ear : none},
+            {OTO_RETUNE_STAGE, .pointer = cases->chain, .like = cases[CASES].stages[0]},
             {OTO_PLAY, .value = 500, .pointer = probe},
             {OTO_READ_STATUS, .pointer = &status},
-            {OTO_READ_ESTIMATE, .pointer = estimate},
+            {OTO_READ_ESTIMATE, .slot = (int)roll(&seed, 2), .pointer = estimate},
         };
         oto_command command = choices[roll(&seed, sizeof choices / sizeof *choices)];
         command.ear = ear;
@@ -99,24 +101,10 @@ static void run(const oto_vector *vector) {
     static float inward[FRAME_TICKS * IN_TAPS], outward[SAMPLE_TICKS * OUT_TAPS];
     for (int tick = 1; tick <= SAMPLE_TICKS; tick++)
         inward[(tick % FRAME_TICKS + 1) * IN_TAPS - 1] = outward[tick * OUT_TAPS - 1] = 1.2f;
-    oto_canceller *cancellers[32];
-    for (int i = 0; i < 2 * CANCELLERS; i++)
-        cancellers[i] = make_canceller(vector, i / 2);
-    oto_stage *stage = make_stage(vector), *like = make_stage(vector);
-    oto_engine *engine =
-        oto_engine_create(&(oto_engine_settings){.rate_hz = RATE,
-                                                 .ears = 2,
-                                                 .lookahead = 4,
-                                                 .padding = 90,
-                                                 .max_padding = 200,
-                                                 .round_trip = 64,
-                                                 .max_round_trip = MAX_TRIP,
-                                                 .gain = 10,
-                                                 .ceiling = 0.1f,
-                                                 .sustained = 0.01f,
-                                                 .guard = true,
-                                                 .cancellers = {cancellers[0], cancellers[1]},
-                                                 .stages = {NULL, stage}});
+    oto_parts cases[32] = {0};
+    for (int i = 0; i <= CASES; i++)
+        make(vector, i % CASES, cases + i);
+    oto_engine *engine = cases->engine;
     oto_live *live = oto_live_create(&(oto_live_settings){.engine = engine,
                                                           .vector = vector,
                                                           .ears = 2,
@@ -140,14 +128,17 @@ static void run(const oto_vector *vector) {
     rounds = 0;
     pthread_t audio;
     pthread_create(&audio, NULL, play, live);
-    control(live, engine, cancellers, like);
+    control(live, cases);
     pthread_join(audio, NULL);
     oto_destroy(live);
-    oto_engine_destroy(engine);
-    oto_destroy(stage);
-    oto_destroy(like);
-    for (int i = 0; i < 2 * CANCELLERS; i++)
-        oto_destroy(cancellers[i]);
+    for (oto_parts *parts = cases; parts <= cases + CASES; parts++) {
+        oto_engine_destroy(parts->engine);
+        oto_destroy(parts->chain);
+        for (int i = 0; i < OTO_MAX_STAGES; i++)
+            oto_destroy(parts->stages[i]);
+        for (int i = 0; i < OTO_MAX_CHANNELS; i++)
+            oto_destroy(parts->cancellers[i]);
+    }
 }
 
 int main(void) {
