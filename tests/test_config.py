@@ -10,7 +10,7 @@ from otoloop.config import preset_names
 from otoloop.config.canceller import KEYS_OF_RULE, OWN_KEYS, Canceller
 from otoloop.settings import describe
 
-STORED = Path(__file__).parent / "kernel" / "stored" / "format-1.yaml"
+STORED = Path(__file__).parent / "stored" / "format-1" / "config.yaml"
 KEYS = describe(Config)
 SECTIONS = {key.rpartition(".")[0] for key in KEYS}
 FREE_TEXT = {"canceller.start_path", "post.method", "post.input", "post.guides", "post.options"}

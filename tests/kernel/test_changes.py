@@ -1,9 +1,11 @@
 """Changing a running engine, and keeping what it has learned."""
 
+import threading
+
 import numpy as np
 import pytest
 
-from kernel.scenes import RATE, ROUND_TRIP, closed_loop, error_db, noise, tone
+from kernel.scenes import RATE, ROUND_TRIP, closed_loop, error_db, level_db, noise, tone
 from otoloop import Engine, OtoloopError, load_config
 
 CHANGES = [
@@ -41,11 +43,60 @@ def test_a_changed_gain_and_delay_are_exact():
     np.testing.assert_allclose(engine.process(sound)[-4000:], 10 * sound[-4200:-200], rtol=1e-5)
 
 
-def test_mute_silences_one_ear_within_20_ms():
-    engine = Engine(load_config("default", {"ears": 2}), ROUND_TRIP)
-    engine.change("mute", True, ear=1, sample=RATE)
-    left, right = engine.process(np.column_stack([noise(1.2)] * 2))[RATE + 320 :].T
-    assert left.all() and not right.any()
+@pytest.mark.parametrize("delay_ms", [1.3, "auto", 100])
+@pytest.mark.parametrize(
+    "queued",
+    [
+        [],
+        [("gain_db", 20, None, 10 * RATE)],
+        [("gain_db", 20, None, 10 * RATE)] * 200,
+        [("canceller", "slms"), ("round_trip", 40), ("mute", False)] * 5,
+        [("probe", {"duration_ms": 5000, "level_dbfs": -30})],
+        [("canceller", "slms"), ("probe", {"duration_ms": 5000, "level_dbfs": -30})],
+    ],
+    ids=["nothing", "a later change", "many", "dips", "a probe", "a probe that waits"],
+)
+def test_a_mute_silences_one_ear_within_10_ms_whatever_is_queued(queued, delay_ms):
+    keys = {"ears": 2, "forward.delay_ms": delay_ms}
+    engine, mic = Engine(load_config("default", keys), ROUND_TRIP), np.column_stack([noise(2)] * 2)
+    engine.process(mic[: RATE // 2])
+    for change in queued:
+        engine.change(*change)
+    engine.process(mic[:81])
+    engine.change("mute", True, ear=1)
+    left, right = engine.process(mic)[160:].T
+    assert left[-100:].all() and not right.any()
+
+
+def test_a_full_queue_still_takes_a_mute():
+    engine = Engine(load_config(), ROUND_TRIP, fade_in=False)
+    with pytest.raises(OtoloopError, match="Too many"):
+        for _ in range(1000):
+            engine.change("mark", "later", sample=RATE)
+    engine.change("mute", True)
+    assert engine.state.muted and not engine.process(noise(0.1))[160:].any()
+
+
+def test_a_mute_does_not_wait_for_a_change_that_is_being_planned():
+    engine, planning, muted = Engine(load_config()), threading.Event(), threading.Event()
+    waits = []
+    engine.check = lambda before, after: (planning.set(), waits.append(muted.wait(5)))
+    slow = threading.Thread(target=engine.change, args=("gain_db", 3))
+    slow.start()
+    planning.wait()
+    engine.change("mute", True)
+    muted.set()
+    slow.join()
+    assert waits == [True]
+
+
+def test_a_later_change_does_not_hold_up_an_earlier_one():
+    engine = Engine(load_config("off"), ROUND_TRIP, fade_in=False)
+    late, early = engine.change("gain_db", 20, sample=RATE), engine.change("gain_db", 0, sample=99)
+    receiver = engine.process(tone(2, 1000))
+    assert (early.sample, late.sample) == (112, RATE)
+    assert level_db(receiver[800:RATE]) == pytest.approx(-40, abs=0.01)
+    assert level_db(receiver[-800:]) == pytest.approx(-20, abs=0.01)
 
 
 @pytest.mark.parametrize("preset", ["default", "slms"])
@@ -99,6 +150,11 @@ def test_events_replay_exactly(seed):
         (("round_trip", 10_000), "must be from 0"),
         (("canceller", "smls"), "Did you mean 'slms'"),
         (("fitting", {"left.gain_db": 3}), "start the engine with one"),
+        (("mute", "false"), "true or false"),
+        (("cap_db", "loud"), "cannot be loud"),
+        (("gain_db", 3, None, -5), "whole number"),
+        (("fitting", object()), "cannot be"),
+        (("program", "b"), "no program 'b'"),
         (("mute", True, 1), "no ear 1"),
     ],
 )
