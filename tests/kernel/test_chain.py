@@ -9,7 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import Field
 
-from kernel.scenes import FITTING, RATE, ROUND_TRIP, delayed, error_db, level_db, noise, tone
+from kernel.scenes import (
+    FITTING,
+    RATE,
+    ROUND_TRIP,
+    closed_loop,
+    delayed,
+    error_db,
+    level_db,
+    noise,
+    tone,
+)
 from kernel.test_engine import block_sizes, in_blocks
 from otoloop import Engine, OtoloopError, load_config
 from otoloop.core import chain, registry
@@ -183,8 +193,7 @@ def test_a_program_keeps_its_changes_and_only_lowers_the_limits():
 
 def test_a_program_keeps_what_the_canceller_has_learned():
     config = load_config("default", {"programs.b": {"forward.gain_db": 0}, "programs.c": "slms"})
-    engine = Engine(config, ROUND_TRIP)
-    engine.process(noise(0.6))
+    engine = closed_loop(noise(1, -60), config, over_db=6).engine
     engine.change("freeze", True)
     engine.process(noise(0.1))
     learned = engine.feedback_estimate()

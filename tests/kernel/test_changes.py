@@ -94,7 +94,7 @@ def test_a_later_change_does_not_hold_up_an_earlier_one():
     engine = Engine(load_config("off"), ROUND_TRIP, fade_in=False)
     late, early = engine.change("gain_db", 20, sample=RATE), engine.change("gain_db", 0, sample=99)
     receiver = engine.process(tone(2, 1000))
-    assert (early.sample, late.sample) == (112, RATE)
+    assert (engine.wait(early), engine.wait(late)) == (112, RATE)
     assert level_db(receiver[800:RATE]) == pytest.approx(-40, abs=0.01)
     assert level_db(receiver[-800:]) == pytest.approx(-20, abs=0.01)
 

@@ -31,7 +31,7 @@ class Event:
 
 @dataclass(eq=False)
 class Change:
-    """A change as it was asked for. `sample` is None until it has been applied."""
+    """A change as it was asked for. `Engine.wait` gives its sample, once it has been applied."""
 
     name: str
     value: Any

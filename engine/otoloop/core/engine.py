@@ -159,7 +159,7 @@ class Engine:
         return self._control.submit(name, value, ear, sample, self.streaming)
 
     def wait(self, change: Change) -> int:
-        """While another thread processes: the sample at which the change was applied."""
+        """The sample at which it was applied. It waits for that if another thread processes."""
         self._commands.wait(lambda: change.sample is not None)
         return change.sample or 0
 
