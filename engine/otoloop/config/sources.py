@@ -16,10 +16,10 @@ def preset_names() -> list[str]:
 
 def read_source(name_or_file: PathLike) -> dict[str, Any]:
     path = named_file(name_or_file, configs, "preset")
-    return _anchored(merged({}, read_yaml(path)), path.parent)
+    return anchored(merged({}, read_yaml(path)), path.parent)
 
 
-def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
+def anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A file that a configuration names is looked for beside that configuration."""
 
     def beside(name: str) -> str:
@@ -45,7 +45,7 @@ def _anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     if isinstance(programs := data.get("programs"), dict):
         for name, program in programs.items():
             if isinstance(program, dict):
-                _anchored(program, folder)
+                anchored(program, folder)
             elif isinstance(program, str) and Path(program).suffix:
                 programs[name] = beside(program)
     return data
