@@ -7,7 +7,7 @@ from typing import Any
 from otoloop import configs
 from otoloop.config.steps import CODE_SUFFIXES
 from otoloop.files import PathLike
-from otoloop.settings import merged, named_file, read_yaml, shipped_files
+from otoloop.settings import merged, named_file, parse_yaml, read_yaml, shipped_files
 
 
 def preset_names() -> list[str]:
@@ -16,6 +16,8 @@ def preset_names() -> list[str]:
 
 def read_source(name_or_file: PathLike) -> dict[str, Any]:
     path = named_file(name_or_file, configs, "preset")
+    if path in shipped_files(configs).values():  # its encoding is known, which spares an import
+        return merged({}, parse_yaml(path.read_text(encoding="utf-8"), path))
     return anchored(merged({}, read_yaml(path)), path.parent)
 
 

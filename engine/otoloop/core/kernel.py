@@ -15,7 +15,7 @@ HOP: int = lib.OTO_HOP
 
 
 def owned(
-    pointer: Pointer, destroy: Callable[[Pointer], None] = lib.oto_destroy, needs: object = None
+    pointer: Pointer, destroy: Callable[[Pointer], object] = lib.oto_destroy, needs: object = None
 ) -> Pointer:
     """Free what a `create` function returned once Python no longer refers to it, and keep what it
     `needs` alive until then."""
