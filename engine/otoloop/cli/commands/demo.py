@@ -18,8 +18,8 @@ def demo_command(
 ) -> None:
     """Compare four cancellers on a modelled ear. Needs no sound card and no download."""
     from otoloop.demo import SPEECH_CREDIT
-    from otoloop.demo.comparison import AIDS, OVER_DB, howl_ms, run_demo
     from otoloop.loopback.figures import FIGURES
+    from otoloop.study.comparison import AIDS, OVER_DB, howl_ms, run_demo
 
     results, files = run_demo(out, overwrite)
     if as_json:
