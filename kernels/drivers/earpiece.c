@@ -29,12 +29,23 @@ oto_earpiece *oto_earpiece_create(const oto_earpiece_settings *settings) {
     return self;
 }
 
-static float feedback(const oto_earpiece *self, int ear, int delay) {
+static float feedback(const oto_earpiece *self, const oto_history *played, int channel, int delay) {
     const oto_earpiece_settings *settings = &self->settings;
-    const oto_history *played = &self->played[ear];
-    const int taps = settings->taps;
-    return settings->vector->dot(settings->paths + (self->scene.path * settings->ears + ear) * taps,
+    const int taps = settings->taps, path = self->scene.path * settings->channels + channel;
+    return settings->vector->dot(settings->paths + path * taps,
                                  oto_history_window(played, played->count - 1 - delay, taps), taps);
+}
+
+/* What a microphone hears in the frame that its receiver has just played. */
+static float hear(const oto_earpiece *self, const oto_history *played, int channel, float delay) {
+    const oto_earpiece_settings *settings = &self->settings;
+    const int whole = (int)delay;
+    float echo = feedback(self, played, channel, whole);
+    if (delay > (float)whole)
+        echo += (delay - (float)whole) * (feedback(self, played, channel, whole + 1) - echo);
+    const int64_t frame = (played->count - 1) % settings->sound_frames;
+    const float sound = settings->sound[frame * settings->channels + channel];
+    return oto_clamp(self->scene.sound_gain * sound + self->scene.volume * echo, -1, 1);
 }
 
 static void take_scenes(oto_earpiece *self) {
@@ -52,9 +63,12 @@ int oto_earpiece_process(uint32_t frames, void *state) {
     const oto_earpiece_scene *scene = &self->scene;
     const uint64_t hosts_mode = oto_flush_denormals();
     take_scenes(self);
+    const int each = settings->channels / settings->ears;
+    float *microphones[OTO_MAX_CHANNELS];
+    for (int channel = 0; channel < settings->channels; channel++)
+        microphones[channel] = settings->port_buffer(settings->microphones[channel], frames);
     for (int ear = 0; ear < settings->ears; ear++) {
         const float *receiver = settings->port_buffer(settings->receivers[ear], frames);
-        float *microphone = settings->port_buffer(settings->microphones[ear], frames);
         for (uint32_t i = 0; i < frames; i++) {
             const int64_t frame = self->played[ear].count;
             oto_history_push(&self->played[ear], receiver[i]);
@@ -63,12 +77,8 @@ int oto_earpiece_process(uint32_t frames, void *state) {
 
             float delay = (float)(scene->shift_frames + self->drifted_frames + i * scene->drift);
             delay = oto_clamp(delay, 0, (float)settings->max_shift_frames);
-            const int whole = (int)delay;
-            float echo = feedback(self, ear, whole);
-            if (delay > (float)whole)
-                echo += (delay - (float)whole) * (feedback(self, ear, whole + 1) - echo);
-            float sound = settings->sound[frame % settings->sound_frames * settings->ears + ear];
-            microphone[i] = oto_clamp(scene->sound_gain * sound + scene->volume * echo, -1, 1);
+            for (int channel = ear * each; channel < (ear + 1) * each; channel++)
+                microphones[channel][i] = hear(self, &self->played[ear], channel, delay);
         }
     }
     self->drifted_frames += (double)frames * scene->drift;

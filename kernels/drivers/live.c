@@ -20,11 +20,11 @@ typedef _Atomic int64_t shared;
 
 struct oto_live {
     oto_live_settings settings;
-    oto_history input[OTO_MAX_EARS], output[OTO_MAX_EARS];
+    oto_history input[OTO_MAX_CHANNELS], output[OTO_MAX_EARS];
     int64_t frame, sample;
     oto_live_hop hop; /* being filled; its later samples are still those of the hop before */
-    float dc[OTO_MAX_EARS], dc_step;
-    int64_t zeros[OTO_MAX_EARS];
+    float dc[OTO_MAX_CHANNELS], dc_step;
+    int64_t zeros[OTO_MAX_CHANNELS];
     bool disturbed;
     int64_t due_ns; /* when the next callback should come */
     double period_began_s;
@@ -51,7 +51,8 @@ oto_live *oto_live_create(const oto_live_settings *settings) {
     const int input_size = oto_history_size(settings->inward.taps + CHUNK);
     const int output_size = oto_history_size(settings->outward.taps + chunk_samples);
     const size_t hops = (size_t)settings->recorded_hops;
-    const size_t floats = (size_t)(2 * (input_size + output_size) * settings->ears);
+    const size_t floats =
+        (size_t)(2 * (input_size * settings->channels + output_size * settings->ears));
     oto_live *live =
         oto_allocate(sizeof *live + hops * sizeof(oto_live_hop) + floats * sizeof(float));
     if (!live)
@@ -62,11 +63,10 @@ oto_live *oto_live_create(const oto_live_settings *settings) {
     oto_live_hop *queue = (oto_live_hop *)(live + 1);
     oto_ring_init(&live->hops, queue, sizeof *queue, hops);
     float *spare = (float *)(queue + hops);
-    for (int ear = 0; ear < settings->ears; ear++) {
-        live->input[ear] = (oto_history){spare, input_size, 0};
-        live->output[ear] = (oto_history){spare + 2 * input_size, output_size, 0};
-        spare += 2 * (input_size + output_size);
-    }
+    for (int channel = 0; channel < settings->channels; channel++, spare += 2 * input_size)
+        live->input[channel] = (oto_history){spare, input_size, 0};
+    for (int ear = 0; ear < settings->ears; ear++, spare += 2 * output_size)
+        live->output[ear] = (oto_history){spare, output_size, 0};
     return live;
 }
 
@@ -81,14 +81,14 @@ static float convert(const oto_live *live, const oto_phases *phases, const oto_h
 static void take_input(oto_live *live, const float *input, int frames) {
     const oto_live_settings *settings = &live->settings;
     int64_t clipped = 0, silent = 0;
-    for (int ear = 0; ear < settings->ears; ear++) {
+    for (int channel = 0; channel < settings->channels; channel++) {
         for (int i = 0; i < frames; i++) {
-            float x = input ? input[i * settings->input_channels + settings->inputs[ear]] : 0;
+            float x = input ? input[i * settings->input_channels + settings->inputs[channel]] : 0;
             clipped += fabsf(x) >= FULL_SCALE;
-            live->zeros[ear] = x == 0 ? live->zeros[ear] + 1 : 0;
-            oto_history_push(&live->input[ear], fabsf(x) <= LOUDEST_INPUT ? x : 0);
+            live->zeros[channel] = x == 0 ? live->zeros[channel] + 1 : 0;
+            oto_history_push(&live->input[channel], fabsf(x) <= LOUDEST_INPUT ? x : 0);
         }
-        silent = live->zeros[ear] > silent ? live->zeros[ear] : silent;
+        silent = live->zeros[channel] > silent ? live->zeros[channel] : silent;
     }
     add(&live->clipped, clipped);
     set(&live->silent, silent);
@@ -123,19 +123,21 @@ static void end_hop(oto_live *live) {
 static void run_engine(oto_live *live, int first, int count) {
     const oto_live_settings *settings = &live->settings;
     oto_live_hop *hop = &live->hop;
-    const int ears = settings->ears, at = first * ears;
+    const int ears = settings->ears, channels = settings->channels;
+    float *microphone = hop->microphone + first * channels;
+    float *cancelled = hop->cancelled + first * channels, *receiver = hop->receiver + first * ears;
     for (int i = 0; i < count; i++)
-        for (int ear = 0; ear < ears; ear++) {
-            float x = convert(live, &settings->inward, &live->input[ear], settings->frame_ticks,
+        for (int channel = 0; channel < channels; channel++) {
+            float x = convert(live, &settings->inward, &live->input[channel], settings->frame_ticks,
                               (live->sample + i) * settings->sample_ticks);
-            live->dc[ear] += live->dc_step * hop->cancelled[at + i * ears + ear];
-            hop->microphone[at + i * ears + ear] = settings->input_trims[ear] * x - live->dc[ear];
+            live->dc[channel] += live->dc_step * cancelled[i * channels + channel];
+            microphone[i * channels + channel] =
+                settings->input_trims[channel] * x - live->dc[channel];
         }
-    oto_engine_process(settings->engine, hop->microphone + at, hop->receiver + at,
-                       hop->cancelled + at, (size_t)count);
+    oto_engine_process(settings->engine, microphone, receiver, cancelled, (size_t)count);
     for (int i = 0; i < count; i++)
         for (int ear = 0; ear < ears; ear++)
-            oto_history_push(&live->output[ear], hop->receiver[at + i * ears + ear]);
+            oto_history_push(&live->output[ear], receiver[i * ears + ear]);
     live->sample += count;
 }
 

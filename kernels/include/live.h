@@ -16,33 +16,33 @@ typedef struct {
 typedef struct {
     oto_engine *engine; /* unused so far; it and the tables stay the caller's */
     const oto_vector *vector;
-    int ears, rate_hz, device_rate_hz;
+    int ears, channels, rate_hz, device_rate_hz;
     int sample_ticks, frame_ticks;
     oto_phases inward, outward;
     int input_channels, output_channels;
-    int inputs[OTO_MAX_EARS], outputs[OTO_MAX_EARS];             /* each ear's channels, from 0 */
-    float input_trims[OTO_MAX_EARS], output_trims[OTO_MAX_EARS]; /* at most 1 */
+    int inputs[OTO_MAX_CHANNELS], outputs[OTO_MAX_EARS]; /* the device's channels, from 0 */
+    float input_trims[OTO_MAX_CHANNELS], output_trims[OTO_MAX_EARS]; /* at most 1 */
     float ceiling;
     float dc_hz;       /* corner of the DC blocker; 0 for none */
     float watchdog_s;  /* without a heartbeat for this long, the brake holds */
     int recorded_hops; /* capacity of the queue to the control thread */
 } oto_live_settings;
 
-/* All that the engine saw and did in one hop. The signals are interleaved by ear. */
+/* All that the engine saw and did in one hop. The signals are interleaved. */
 typedef struct {
     int64_t sample;
     int alert; /* the oto_brake_mode that the callback set before this hop; 0 for none */
     int held;
     oto_status status[OTO_MAX_EARS];
-    float microphone[OTO_HOP * OTO_MAX_EARS];
-    float cancelled[OTO_HOP * OTO_MAX_EARS];
+    float microphone[OTO_HOP * OTO_MAX_CHANNELS];
+    float cancelled[OTO_HOP * OTO_MAX_CHANNELS];
     float receiver[OTO_HOP * OTO_MAX_EARS];
 } oto_live_hop;
 
 typedef struct {
     int64_t callbacks, frames, xruns;
     int64_t clipped;       /* input samples at full scale */
-    int64_t silent;        /* frames for which some ear's input has been exactly zero */
+    int64_t silent;        /* frames for which some microphone has been exactly zero */
     int64_t block_frames;  /* the longest block */
     int64_t period_frames; /* what the host hands over at a time, on average */
     int64_t worst_ns;

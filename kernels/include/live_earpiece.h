@@ -13,15 +13,15 @@ typedef struct {
 
 typedef struct {
     const oto_vector *vector;
-    int ears, taps;     /* `taps` in hops */
-    const float *paths; /* [path][ear][taps], last tap first */
-    const float *sound; /* [frame][ear], repeated for ever */
+    int ears, channels, taps; /* `channels` counts the microphones of all ears; `taps` in hops */
+    const float *paths;       /* [path][channel][taps], last tap first */
+    const float *sound;       /* [frame][channel], repeated for ever */
     int64_t sound_frames;
     int max_shift_frames;
     float *heard; /* [frame][ear]: what reached the receiver, for the first `heard_frames` */
     int64_t heard_frames;
     void *(*port_buffer)(void *port, uint32_t frames); /* jack_port_get_buffer */
-    void *microphones[OTO_MAX_EARS], *receivers[OTO_MAX_EARS];
+    void *microphones[OTO_MAX_CHANNELS], *receivers[OTO_MAX_EARS];
 } oto_earpiece_settings;
 
 typedef struct oto_earpiece oto_earpiece;

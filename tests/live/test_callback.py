@@ -69,6 +69,21 @@ def test_varying_blocks_give_the_same_sound(rate_hz):
     np.testing.assert_array_equal(steady, varying)
 
 
+@pytest.mark.parametrize(("ears", "microphones"), [(1, 3), (2, 2), (2, 3)])
+def test_each_ear_plays_its_front_microphone(ears, microphones):
+    cycles = 10 * np.arange(1, ears * microphones + 1)
+    tones = 0.01 * np.sin(2 * np.pi * np.outer(np.arange(44_100), cycles) / 4410) + cycles / 1000
+    layout = {"ears": ears, "microphones": microphones}
+    host = simulated_host(44_100, sound=tones, paths=NO_PATH, **layout)
+    with Driver(route(load_config("off", layout | {"forward.gain_db": 0}), host)) as driver:
+        driver.change("mute", False)
+        driver.wait(1)
+    heard = host.acoustics.heard[35_280:39_690]
+    expected = np.zeros((2206, ears))
+    expected[cycles[::microphones], range(ears)] = 0.01
+    np.testing.assert_allclose(abs(np.fft.rfft(heard, axis=0)) / 2205, expected, atol=4e-4)
+
+
 def test_dc_is_blocked():
     assert abs(run(np.full(48_000, 0.05), 48_000)[-4800:]).max() < 1e-5
 

@@ -25,7 +25,7 @@ def test_the_file_is_the_true_path(cli, plug, tmp_path, rate_hz, block):
     assert report["max_stable_gain_db"] == pytest.approx(STABLE_DB, abs=0.2)
     assert report["snr_db"] > 30
     assert (tmp_path / "path.png").stat().st_size
-    assert "exists" in cli("measure", "--device", "any", "--out", tmp_path / "path.wav").err
+    assert "--overwrite" in cli("measure", "--device", "any", "--out", tmp_path / "path.wav").err
 
 
 @pytest.mark.parametrize(("name", "rate_hz"), [("bte1_free", 48_000), ("bte5_free", 44_100)])
@@ -35,6 +35,19 @@ def test_measured_paths_under_real_speech(data, plug, name, rate_hz):
     path = resample_poly(read_path(file, 16_000), rate_hz // 100, 160) * 16_000 / rate_hz
     plug(rate_hz=rate_hz, paths=[path], sound=at_level(talker, PROBE_DBFS - 20))
     assert misalignment_db(measure("any").taps[:, 0], read_path(file, 16_000)) < -30
+
+
+def test_each_microphone_has_a_path_of_its_own(cli, plug, tmp_path):
+    free, phone = (np.pad(modelled_path(kind), (0, 4)) for kind in ("free", "phone"))
+    paths = np.column_stack([free, np.roll(free, 2) / 2, phone, -phone / 3])
+    plug(rate_hz=16_000, paths=[paths], ears=2, microphones=2)
+    layout = "--device", "any", "--set", "ears=2", "--set", "microphones=2", "--json"
+    report = cli("measure", *layout, "--out", tmp_path / "path.wav").json
+    found = read_sound(tmp_path / "path.wav", 16_000)[0]
+    assert max(map(misalignment_db, found.T, paths.T)) < -30
+    assert np.diff(abs(found[:, :2]).argmax(0)) == 2
+    assert (len(report["ears"]), len(report["channels"])) == (2, 4)
+    assert cli("doctor", *layout).json["faults"] == []
 
 
 def test_a_rooms_echo_is_kept(plug):

@@ -1,4 +1,4 @@
-"""Choosing devices, rig profiles, calibration and the limits that follow from it."""
+"""Choosing devices, rig profiles, channels, and the limits of a calibrated rig."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ ENDPOINTS = [
     Endpoint(4, "Speakers (Scarlett 2i2)", "Windows WASAPI", 0, 2, 48_000),
     Endpoint(5, "Speakers (Laptop)", "Windows WASAPI", 0, 2, 48_000),
 ]
-ENTRY = {"device": "host", "mic_db_spl": 120, "receiver_db_spl": 110}
+ENTRY = {"device": "host", "mic_db_spl": 120, "receiver_db_spl": 110, "probe_return_db": -20}
 FITTING = {"frequencies_hz": [250, 500, 1000, 2000, 4000, 6000], "gain_db": 10}
 
 
@@ -65,7 +65,7 @@ def test_a_fitting_needs_a_calibration_and_plays_in_its_own_ear():
         route(config, simulated_host(ears=2))
     rig = Rig(calibration=[ENTRY | {"input_channel": 2, "output_channel": 2}])
     routing = route(config, simulated_host(ears=2, rig=rig))
-    assert [ear.output_channel for ear in routing.ears] == [2]
+    assert [port.channel for port in routing.receivers] == [2]
     assert routing.config.calibration.receiver_db_spl == 110
 
 
@@ -87,43 +87,48 @@ def test_each_calibrated_ear_is_limited_in_db_spl():
     assert aid.driver.config.limiter.sustained_dbfs == 85 - 110
 
 
-def test_calibrating_and_then_turning_the_knob(cli, plug, tmp_path):
-    file = tmp_path / "rig.yaml"
-    file.write_text("device: any  # my note\n")
-    calibrate = "calibrate", "--rig", file, "--out-of-ear", "--json"
-    plug(sound=0.02 * np.sqrt(2) * np.sin(2 * np.pi * np.arange(48) / 48))
-    first = cli(*calibrate, "--calibrator-db-spl", 94).json
-    assert first["mic_db_spl"] == pytest.approx(94 - 20 * np.log10(0.02), abs=0.1)
-    assert not first["calibrated"]
-
-    hosts = plug()
-    cli(*calibrate, "--tone-seconds", 0.5)
-    tone_dbfs = 20 * np.log10(hosts[0].acoustics.heard[9600:19_200].std())
-    second = cli(*calibrate, "--meter-db-spl", 80).json
-    assert second["receiver_db_spl"] == pytest.approx(80 - tone_dbfs, abs=0.1)
-    assert second["calibrated"]
-    assert file.read_text().count("my note") == file.read_text().count("calibration:") == 1
-
-    with SimulatedAid(rig=load_rig(file)) as aid:
-        assert aid.driver.routing.ceiling_db_spl == pytest.approx(100)
-    aid = SimulatedAid(rig=load_rig(file))
-    aid.earpiece.turn_volume(12)
-    with pytest.raises(OtoloopError, match=r"Stayed muted.* 12 dB louder"), aid:
-        pass
-    assert max(aid.gains_db) < -100
-
-
 @pytest.mark.parametrize(
-    ("arguments", "cause"),
+    ("listed", "layout", "inputs"),
     [
-        (["--meter-db-spl", 80], "--out-of-ear"),
-        (["--out-of-ear", "--meter-db-spl", 8], "from 40 to 140"),
-        (["--out-of-ear", "--calibrator-db-spl", 94], "no steady tone"),
+        (None, (1, 2), [1, 2]),
+        (None, (2, 3), [1, 2, 3, 4, 5, 6]),
+        ("2, 1", (1, 2), [2, 1]),
+        ("2, 1", (2, 1), [2, 1]),
+        ([1, 2, 3], (1, 1), [1]),
+        ([1, 3, 2, 4], (2, 1), [1, 2]),
+        ([1, 2, 3, 4, 5, 6], (2, 2), [1, 2, 4, 5]),
+        ([[6, 5, 4], 1], (2, 1), [6, 1]),
     ],
 )
-def test_a_doubtful_calibration_is_not_stored(cli, plug, tmp_path, arguments, cause):
-    plug()
-    outcome = cli("calibrate", "--rig", tmp_path / "rig.yaml", "--device", "any", *arguments)
-    assert outcome.failed
-    assert cause in outcome.err
-    assert not list(tmp_path.iterdir())
+def test_each_ear_gets_its_own_microphones(listed, layout, inputs):
+    config = load_config("off", dict(zip(("ears", "microphones"), layout, strict=True)))
+    host = simulated_host(ears=2, microphones=3, rig=Rig(input_channels=listed))
+    assert [port.channel for port in route(config, host).microphones] == inputs
+
+
+@pytest.mark.parametrize("listed", [[], [1, 1], [[1], [2], [3]], [1, 2, 3, 4, 5], [[1, 2], [2, 3]]])
+def test_channels_that_fit_no_ears_are_refused(listed):
+    with pytest.raises(OtoloopError, match="input_channels"):
+        load_rig(None, {"input_channels": listed})
+
+
+def test_too_few_microphones_are_named():
+    config = load_config("off", {"ears": 2, "microphones": 2})
+    with pytest.raises(OtoloopError, match="needs 2 input channels for each of two ears"):
+        route(config, simulated_host(ears=2))
+
+
+def test_programs_run_under_the_rigs_calibration_and_limits():
+    loud = {"limiter.ceiling_dbfs": 0, "calibration.receiver_db_spl": 60, "guard.enabled": False}
+    config = load_config("default", {"programs": {"fitted": loud | {"fitting.right": FITTING}}})
+    with pytest.raises(OtoloopError, match="not calibrated"):
+        route(config, simulated_host(ears=2))
+    rig = Rig(calibration=[ENTRY | {"input_channel": 2, "output_channel": 2}])
+    routing = route(config, simulated_host(ears=2, rig=rig))
+    program = routing.config.program("fitted")
+    assert [port.channel for port in routing.receivers] == [2]
+    assert (program.calibration.receiver_db_spl, program.guard.enabled) == (110, True)
+    assert program.limiter.ceiling_dbfs <= 100 - 110
+    assert program.limiter.sustained_dbfs == 85 - 110
+    with pytest.raises(OtoloopError, match="started for right"):
+        routing.adapt(load_config("default", {"fitting.left": FITTING}))

@@ -27,18 +27,20 @@ def examine(rig: Rig, config: Config) -> list[Check]:
         driver.wait(0.2)  # connecting may itself cause an xrun
         xruns = driver.timing().xruns
         mic = driver.play(None, LISTEN_S)[1]
-        checks = [Check("device", True, driver.routing.describe(driver.counts.period_frames))]
+        about = driver.routing.describe(driver.counts.period_frames), *driver.routing.notes
+        checks = [Check("device", True, " ".join(about))]
         if driver.silent:
             return [*checks, Check("silence", False, probing.SILENCE)]
         levels = ", ".join(f"{db:.0f}" for db in power_to_db(np.mean(mic**2, axis=0)))
-        checks.append(Check("silence", True, f"The microphone is at {levels} dBFS."))
+        subject = "microphone is" if config.channels == 1 else "microphones are"
+        checks.append(Check("silence", True, f"The {subject} at {levels} dBFS."))
         checks += _check_loop(driver)
         return [*checks, _check_clipping(driver), _check_xruns(driver, xruns)]
 
 
 def _check_loop(driver: Driver) -> list[Check]:
     responses = probing.probe_loop(driver, long=True)
-    heard = [ear for ear, response in enumerate(responses) if response.heard]
+    heard = [channel for channel, response in enumerate(responses) if response.heard]
     if heard:
         driver.change("round_trip", probing.round_trip(responses))
         gains = ", ".join(f"{r.stable_gain_db:.1f} dB" if r.heard else "unheard" for r in responses)

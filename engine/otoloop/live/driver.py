@@ -32,9 +32,13 @@ FIRST_ROUND_TRIP_MS = 4  # until it is measured; long enough to give any cancell
 # Each call into C gives up the interpreter, and a busy thread keeps it for 5 ms by default.
 SWITCH_INTERVAL_S = 0.0003
 
-_HOP_FIELDS = {"sample": np.int64, "alert": np.intc} | dict.fromkeys(
-    SIGNALS, (np.float32, HOP * lib.OTO_MAX_EARS)
-)
+_HOP_FIELDS = {
+    "sample": np.int64,
+    "alert": np.intc,
+    "microphone": (np.float32, HOP * lib.OTO_MAX_CHANNELS),
+    "cancelled": (np.float32, HOP * lib.OTO_MAX_CHANNELS),
+    "receiver": (np.float32, HOP * lib.OTO_MAX_EARS),
+}
 _HOP = np.dtype(
     {
         "names": list(_HOP_FIELDS),
@@ -237,7 +241,7 @@ class Driver:
     @property
     def widths(self) -> dict[str, int]:
         """The number of columns of each signal."""
-        return dict.fromkeys(SIGNALS, self.config.ears)
+        return dict.fromkeys(SIGNALS, self.config.channels) | {"receiver": self.config.ears}
 
     @property
     def held(self) -> bool:

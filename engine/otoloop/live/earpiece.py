@@ -1,7 +1,7 @@
 """An earpiece in software, so that live mode runs through real PortAudio with no hardware."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -11,13 +11,18 @@ from numpy.typing import ArrayLike, NDArray
 from otoloop.core.kernel import HOP, Pointer, ffi, lib, owned, vector_target
 from otoloop.errors import OtoloopError
 from otoloop.live import jack, portaudio
+from otoloop.live.calibration import ChannelCalibration, Reading
+from otoloop.live.rig import MOST_MICROPHONES
 from otoloop.paths import modelled_path
-from otoloop.sound import resample
+from otoloop.sound import Samples, resample
 from otoloop.units import from_db
 
 NAME = "earpiece"
 MAX_SHIFT_S = 0.6
 SPEECH_DBFS = -68.0  # with 30 dB of gain, its peaks stay under an uncalibrated rig's ceiling
+FULL_SCALE_DB_SPL = 120  # at which a rig's default limits are the same, calibrated or not
+FRONT_TO_REAR_S = 0.012 / 343  # microphones lie 12 mm apart
+REAR_PATH_DB = -2  # for each step back
 
 
 def default_sound(rate_hz: int) -> NDArray[np.float32]:
@@ -33,17 +38,20 @@ def at_level(sound: NDArray[np.float32], level_dbfs: float) -> NDArray[np.float3
     return np.asarray((sound / (sound.std() or 1) + noise) * from_db(level_dbfs), np.float32)
 
 
-def check_format(rate_hz: int, block_frames: int, ears: int) -> None:
-    if not (8_000 <= rate_hz <= 192_000 and 16 <= block_frames <= 4096 and ears in (1, 2)):
+def check_format(rate_hz: int, block_frames: int, ears: int, microphones: int) -> None:
+    fits = ears in (1, 2) and 1 <= microphones <= MOST_MICROPHONES
+    if not (8_000 <= rate_hz <= 192_000 and 16 <= block_frames <= 4096 and fits):
         raise OtoloopError(
             "The software earpiece takes rates from 8000 to 192000 Hz, blocks of 16 to 4096"
-            " frames, and one or two ears."
+            " frames, and one or two ears with one to three microphones each."
         )
 
 
 class Acoustics:
     """microphone = sound + path * receiver, in C. Paths and sound are at `rate_hz`, and each is
-    [sample] or [sample, ear]. The first `listen_s` of what reaches the receiver are kept."""
+    [sample], [sample, ear] or [sample, channel]. Where an ear's microphones share a column, the
+    sound comes from the front, and the path weakens toward the rear. The first `listen_s` of what
+    reaches the receivers are kept."""
 
     def __init__(
         self,
@@ -53,16 +61,19 @@ class Acoustics:
         rate_hz: int = 48_000,
         block_frames: int = 64,
         ears: int = 1,
+        microphones: int = 1,
         listen_s: float = 0,
     ) -> None:
-        check_format(rate_hz, block_frames, ears)
+        check_format(rate_hz, block_frames, ears, microphones)
+        self.microphones, self.channels = microphones, ears * microphones
         self.rate_hz, self.block_frames, self.ears = rate_hz, block_frames, ears
         paths = paths or [modelled_path(kind, rate_hz) for kind in ("free", "phone")]
-        columns = [self._by_ear(path) for path in paths]
+        columns = [self._by_channel(path, _weaker) for path in paths]
         taps = -(-max(map(len, columns)) // HOP) * HOP
         padded = [np.pad(path, ((0, taps - len(path)), (0, 0)))[::-1].T for path in columns]
         self._paths = np.ascontiguousarray(padded)
-        self._sound = self._by_ear(default_sound(rate_hz) if sound is None else sound)
+        sound = default_sound(rate_hz) if sound is None else sound
+        self._sound = self._by_channel(sound, self._later)
         self._heard = np.full((round(listen_s * rate_hz), ears), 0, np.float32)
         self._scene: dict[str, float] = {"path": 0, "sound_gain": 1, "volume": 1}
         self.kernel: Pointer = None
@@ -73,6 +84,7 @@ class Acoustics:
         settings = {
             "vector": vector_target("auto"),
             "ears": self.ears,
+            "channels": self.channels,
             "taps": self._paths.shape[-1],
             "paths": ffi.from_buffer("float[]", self._paths),
             "sound": ffi.from_buffer("float[]", self._sound),
@@ -86,6 +98,21 @@ class Acoustics:
         }
         self.kernel = owned(lib.oto_earpiece_create(ffi.new("oto_earpiece_settings *", settings)))
         self._set()
+
+    def calibration(self, device: str) -> tuple[ChannelCalibration, ...]:
+        """What a perfect meter would read, on a device of this name."""
+        readings = tuple(Reading(dbfs=dbfs, db_spl=FULL_SCALE_DB_SPL + dbfs) for dbfs in (-30, -40))
+        return tuple(
+            ChannelCalibration(
+                device=device,
+                input_channel=channel + 1,
+                output_channel=channel // self.microphones + 1,
+                mic_db_spl=FULL_SCALE_DB_SPL,
+                receiver_db_spl=FULL_SCALE_DB_SPL,
+                receiver_readings=readings,
+            )
+            for channel in range(self.channels)
+        )
 
     def use_path(self, index: int) -> None:
         """Switch to another of the paths, as when a telephone arrives."""
@@ -124,12 +151,29 @@ class Acoustics:
         if self.kernel and not lib.oto_earpiece_set(self.kernel, scene):
             raise OtoloopError("The software earpiece has stopped.")
 
-    def _by_ear(self, signal: ArrayLike) -> NDArray[np.float32]:
+    def _by_channel(self, signal: ArrayLike, behind: Callable[[Samples, int], Samples]) -> Samples:
         samples = np.asarray(signal, np.float32)
         samples = samples[:, None] if samples.ndim == 1 else samples
-        if samples.ndim != 2 or not len(samples) or samples.shape[1] not in (1, self.ears):
+        if (
+            samples.ndim != 2
+            or not len(samples)
+            or samples.shape[1] not in (1, self.ears, self.channels)
+        ):
             raise OtoloopError(f"A signal of shape {samples.shape} does not fit the earpiece.")
-        return np.array(np.broadcast_to(samples, (len(samples), self.ears)), order="C")
+        if samples.shape[1] < self.channels:
+            rears = (behind(samples, steps) for steps in range(1, self.microphones))
+            shape = len(samples), self.ears, self.microphones
+            samples = np.broadcast_to(np.stack([samples, *rears], axis=2), shape)
+        return np.array(samples.reshape(len(samples), self.channels), np.float32, order="C")
+
+    def _later(self, sound: Samples, steps: int) -> Samples:
+        hz = np.fft.rfftfreq(len(sound), 1 / self.rate_hz)[:, None]
+        turned = np.fft.rfft(sound, axis=0) * np.exp(-2j * np.pi * hz * steps * FRONT_TO_REAR_S)
+        return np.fft.irfft(turned, len(sound), axis=0).astype(np.float32)
+
+
+def _weaker(path: Samples, steps: int) -> Samples:
+    return np.asarray(path * from_db(REAR_PATH_DB * steps), np.float32)
 
 
 class SoftwareEarpiece(Acoustics):
@@ -143,9 +187,9 @@ class SoftwareEarpiece(Acoustics):
             stack.callback(self.server.stop)
             self._client = client = self.server.connect(NAME)
             stack.callback(client.close)
-            numbers = range(1, self.ears + 1)
-            microphones = [client.port(f"microphone_{n}", is_input=False) for n in numbers]
-            receivers = [client.port(f"receiver_{n}", is_input=True) for n in numbers]
+            inputs, outputs = range(1, self.channels + 1), range(1, self.ears + 1)
+            microphones = [client.port(f"microphone_{n}", is_input=False) for n in inputs]
+            receivers = [client.port(f"receiver_{n}", is_input=True) for n in outputs]
             self.connect(client.port_buffer, microphones, receivers)
             client.run(ffi.addressof(lib, "oto_earpiece_process"), self.kernel)
             stack.callback(_choose_server, os.environ.get("JACK_DEFAULT_SERVER"))

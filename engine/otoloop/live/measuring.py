@@ -43,12 +43,13 @@ PASSES = 8
 
 @dataclass(frozen=True)
 class Measurement:
-    taps: Samples  # [tap, ear]; the round trip is not in it
+    taps: Samples  # [tap, channel]; the round trip is not in it
     error: Samples  # the same shape: what the two halves of the probe disagree on
     rate_hz: int
     round_trip_ms: float
     device: str
     device_rate_hz: int
+    names: tuple[str, ...]  # of the channels; empty for a lone one
 
     @property
     def stable_gain_db(self) -> list[float]:
@@ -59,23 +60,28 @@ class Measurement:
         return list(power_to_db((self.taps**2).sum(0)) - power_to_db((self.error**2).sum(0)))
 
     def draw(self, file: PathLike) -> None:
-        figure = new_figure(9, 3.4)
+        figure = new_figure(9, 3.4 + 0.2 * (len(self.names) // 2))
         figure.suptitle(literal(f"{self.device}: round trip {self.round_trip_ms:.2f} ms"))
         impulse, spectrum = figure.subplots(1, 2)
         size = 4 * max(len(self.taps), 256)
         khz = np.fft.rfftfreq(size, 1000 / self.rate_hz)
-        sides = ["Left: stable", "Right: stable"] if self.taps.shape[1] > 1 else ["Stable"]
-        for ear, side in enumerate(sides):
-            path, error = self.taps[:, ear], self.error[:, ear]
-            impulse.plot(1000 * np.arange(len(path)) / self.rate_hz, path, f"C{ear}")
-            label = f"{side} up to {self.stable_gain_db[ear]:.1f} dB of gain"
-            spectrum.plot(khz, to_db(np.fft.rfft(path, size)), f"C{ear}", label=label)
-            label = f"Error, {self.snr_db[ear]:.0f} dB under the path"
-            spectrum.plot(khz, to_db(np.fft.rfft(error, size)), f"C{ear}:", lw=1, label=label)
+        for channel, name in enumerate(self.names or [""]):
+            path, error, colour = self.taps[:, channel], self.error[:, channel], f"C{channel}"
+            impulse.plot(1000 * np.arange(len(path)) / self.rate_hz, path, colour)
+            label = (
+                f"{name}{': ' * bool(name)}stable up to {self.stable_gain_db[channel]:.1f} dB of"
+                f" gain; error {self.snr_db[channel]:.0f} dB under the path"
+            )
+            spectrum.plot(khz, to_db(np.fft.rfft(path, size)), colour, label=label)
+            spectrum.plot(khz, to_db(np.fft.rfft(error, size)), f"{colour}:", lw=1)
         impulse.set(xlabel="Time after the round trip (ms)", ylabel="Impulse response")
         top_db = -min(self.stable_gain_db)
-        spectrum.set(xlabel="Frequency (kHz)", ylabel="Gain (dB)", ylim=(top_db - 70, top_db + 25))
-        spectrum.legend(loc="upper left", frameon=False, fontsize="small", ncols=len(sides))
+        spectrum.set(
+            xlabel="Frequency (kHz)",
+            ylabel="Gain, and its error (dB)",
+            ylim=(top_db - 70, top_db + 5),
+        )
+        figure.legend(loc="outside lower center", frameon=False, fontsize="small", ncols=2)
         save_figure(figure, file)
 
 
@@ -85,12 +91,13 @@ def measure(
     *,
     rig: Rig | PathLike | None = None,
 ) -> Measurement:
-    """The configuration gives the rate of the result, the ears, and any lower limit on level."""
+    """The configuration gives the rate of the result, the layout, and any lower limit on level."""
     config = load_config(config)
-    with open_device(load_rig(rig, {"device": device})) as found:
+    with open_device(load_rig(rig, {"device": device}), config) as found:
         bare = {
             "rate_hz": found.rate_hz if found.rate_hz <= 96_000 else 96_000,
             "ears": config.ears,
+            "microphones": config.microphones,
             "limiter": config.limiter.model_dump(),
         }
         with Driver(route(load_config("off", bare), found), dc_hz=0) as driver:
@@ -121,26 +128,35 @@ def _measure(driver: Driver, rate_hz: int, seconds: float) -> Measurement | None
             "The loop kept moving while it was measured. Hold the earpiece still; if"
             " `otoloop doctor` finds xruns, use a larger --block."
         )
-    ears = [_fit(probe, mic, rate_hz) for probe, mic in zip(probes, mics, strict=True)]
-    if not all(path.heard for path, _, _ in ears):
+    fits = [_fit(probe, mic, rate_hz) for probe, mic in zip(probes, mics, strict=True)]
+    if not all(path.heard for path, _, _ in fits):
         return None
 
-    onset = min(path.onset for path, _, _ in ears)
+    onset = min(path.onset for path, _, _ in fits)
     start = onset - round(LEAD_MS * rate_hz / 1000)
     if start < int(origin) <= onset - LEAST_LEAD_MS * rate_hz / 1000:
         start = int(origin)
-    end = max(path.first + len(path.taps) for path, _, _ in ears)
+    end = max(path.first + len(path.taps) for path, _, _ in fits)
     lags = np.arange(start, max(end, start + round(SHORTEST_MS * rate_hz / 1000)))
     taps, first_half, second_half = np.transpose(
-        [[_at(response, lags) for response in ear] for ear in ears], (1, 2, 0)
+        [[_at(response, lags) for response in fit] for fit in fits], (1, 2, 0)
     ).astype(np.float32)
     round_trip_ms = 1000 * (start + origin % 1) / rate_hz - driver.routing.conversion_ms
     error = (first_half - second_half) / 2
-    return Measurement(taps, error, rate_hz, max(round_trip_ms, 0), device.name, device.rate_hz)
+    names = _channel_names(driver.config)
+    return Measurement(
+        taps, error, rate_hz, max(round_trip_ms, 0), device.name, device.rate_hz, names
+    )
+
+
+def _channel_names(config: Config) -> tuple[str, ...]:
+    sides = [[""], ["left", "right"]][config.ears - 1]
+    places = [[""], ["front", "rear"], ["front", "middle", "rear"]][config.microphones - 1]
+    return tuple(filter(None, (f"{side} {place}".strip() for side in sides for place in places)))
 
 
 def _record(driver: Driver, rate_hz: int, seconds: float, advance: float) -> tuple[Signal, Signal]:
-    """The probe and its return as [ear, sample] at `rate_hz`, the return `advance` samples on."""
+    """The probe and its return as [channel, sample], the return `advance` samples on."""
     level_dbfs = driver.routing.probe_dbfs + probing.LONG_LOUDER_DB
     probe = Probe(
         duration_ms=1000 * seconds, level_dbfs=level_dbfs, seed=driver.sample, top_hz=rate_hz / 2
@@ -163,7 +179,8 @@ def _record(driver: Driver, rate_hz: int, seconds: float, advance: float) -> tup
             :, : len(signal) * samples // frames
         ]
 
-    return convert(played, 1), convert(mic - mic.mean(0), turn)
+    probes = convert(played, 1).repeat(driver.config.microphones, axis=0)
+    return probes, convert(mic - mic.mean(0), turn)
 
 
 def _movement(probe: Signal, mic: Signal, rate_hz: int) -> tuple[float, bool]:

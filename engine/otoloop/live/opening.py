@@ -2,34 +2,46 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from otoloop.config import Config
 from otoloop.live.driver import Driver
 from otoloop.live.portaudio import Device, find_device
-from otoloop.live.rig import Rig
+from otoloop.live.rig import MOST_MICROPHONES, Rig
 from otoloop.live.routing import route
 
 SIMULATED = "simulated"
 
 
 @contextmanager
-def open_device(rig: Rig) -> Iterator[Device]:
-    """The device `simulated` is a software earpiece that lasts as long as the context."""
+def open_device(rig: Rig, config: Config) -> Iterator[Device]:
+    """The device `simulated` is a calibrated software earpiece that lasts as long as the context.
+    It has two ears, and the microphones that the configuration and the rig call for."""
     with ExitStack() as stack:
         if (rig.device or "").strip().lower() == SIMULATED:
             from otoloop.live.earpiece import NAME, SoftwareEarpiece
 
-            rate_hz, block_frames = rig.rate_hz or 48_000, rig.block_frames or 64
-            stack.enter_context(
-                SoftwareEarpiece(rate_hz=rate_hz, block_frames=block_frames, ears=2)
+            inputs = rig.ear_inputs(config.microphones)
+            microphones = max(*map(len, inputs), (max(map(max, inputs)) + 1) // 2)
+            earpiece = SoftwareEarpiece(
+                rate_hz=rig.rate_hz or 48_000,
+                block_frames=rig.block_frames or 64,
+                ears=2,
+                microphones=min(microphones, MOST_MICROPHONES),
             )
-            rig = rig.model_copy(update={"device": NAME, "output_device": None, "host_api": "JACK"})
+            stack.enter_context(earpiece)
+            own = tuple(entry for entry in rig.calibration if entry.device == NAME)
+            place = {"device": NAME, "output_device": None, "host_api": "JACK"}
+            rig = rig.model_copy(update=place | {"calibration": own or earpiece.calibration(NAME)})
         yield find_device(rig)
 
 
 @contextmanager
-def open_driver(rig: Rig, config: Config) -> Iterator[Driver]:
+def open_driver(rig: Rig, config: Config, *, calibrated: bool = True) -> Iterator[Driver]:
     """A running driver that stays muted, and whose canceller does not adapt."""
-    with open_device(rig) as device, Driver(route(config, device)) as driver:
-        driver.change("brake", "hold")
-        yield driver
+    with open_device(rig, config) as device:
+        if not calibrated:
+            device = replace(device, rig=device.rig.model_copy(update={"calibration": ()}))
+        with Driver(route(config, device)) as driver:
+            driver.change("brake", "hold")
+            yield driver

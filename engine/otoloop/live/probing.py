@@ -22,31 +22,33 @@ SILENCE = (
 
 
 def probe_loop(driver: Driver, long: bool = False, quieter_db: float = 0) -> list[Response]:
-    """Each ear's response, from the engine's output back to its input."""
+    """Each microphone's response, from its ear's output back to the engine's input."""
     level_dbfs = driver.routing.probe_dbfs + (LONG_LOUDER_DB if long else 0) - quieter_db
     probe = Probe(
         duration_ms=LONG_MS if long else SHORT_MS, level_dbfs=level_dbfs, seed=driver.sample
     )
     played, mic = driver.play(probe, _tail_s(driver, LONG_TAIL_S if long else TAIL_S))
-    return [find_response(*ear, driver.config.rate_hz) for ear in zip(played.T, mic.T, strict=True)]
+    pairs = zip(played.T.repeat(driver.config.microphones, axis=0), mic.T, strict=True)
+    return [find_response(*pair, driver.config.rate_hz) for pair in pairs]
 
 
 def spare_db(driver: Driver, background: Samples, responses: list[Response]) -> float:
     """By how much a probe may be quieter than usual and still stand out, where these paths are
-    strong, from a background[frame, ear] like this one. It then hides under the amplified sound."""
+    strong, from a background[frame, channel] like this. It then hides under the aid's sound."""
     needed = [
-        r.equal_echo_dbfs(ear) for r, ear in zip(responses, background.T, strict=True) if r.heard
+        r.equal_echo_dbfs(mic) for r, mic in zip(responses, background.T, strict=True) if r.heard
     ]
     return min(
         max(driver.routing.probe_dbfs - max(needed) - ABOVE_BACKGROUND_DB, 0), MOST_SPARED_DB
     )
 
 
-def probe_drift(driver: Driver, ear: int) -> float:
+def probe_drift(driver: Driver, channel: int) -> float:
     """The speed at which the round trip grows, in parts per million; 0 if it stands still."""
     probe = Probe(duration_ms=DRIFT_MS, level_dbfs=driver.routing.probe_dbfs, seed=driver.sample)
     played, mic = driver.play(probe, _tail_s(driver, TAIL_S))
-    return drift_ppm(*follow(played[:, ear], mic[:, ear], driver.config.rate_hz, parts=6))
+    ear = channel // driver.config.microphones
+    return drift_ppm(*follow(played[:, ear], mic[:, channel], driver.config.rate_hz, parts=6))
 
 
 def drift_message(ppm: float) -> str:

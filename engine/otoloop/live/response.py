@@ -119,7 +119,7 @@ def find_response(
 
 def compare(old: Sequence[Response], new: Sequence[Response]) -> tuple[float, float]:
     """By how many samples the new responses lie later than the old, and how alike they are
-    otherwise, up to 1. Each sequence has one response an ear, and the ears move together."""
+    otherwise, up to 1. Each sequence has one response a microphone, and all move together."""
     size = _power_of_two(4 * max(len(response.taps) for response in (*old, *new)))
     band = _band(size // 2 + 1, new[0].rate_hz)
     was, now = (

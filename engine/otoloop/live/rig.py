@@ -2,40 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-import yaml
 from pydantic import Field, field_validator
 
 from otoloop import devices
-from otoloop.files import PathLike, read_text, write_text
-from otoloop.settings import Settings, merged, named_file, parse_yaml, read_yaml, validated
+from otoloop.files import PathLike
+from otoloop.live.calibration import Channel, ChannelCalibration
+from otoloop.settings import Settings, merged, named_file, read_yaml, validated
 
-Channel = Annotated[int, Field(ge=1, le=256)]
-Channels = Annotated[tuple[Channel, ...], Field(min_length=1, max_length=2)]
-FullScale = Annotated[float, Field(ge=40, le=180)]
+MOST_MICROPHONES = 3  # of one ear
+EarInputs = tuple[tuple[int, ...], ...]
 
 
-class EarCalibration(Settings):
-    """It holds only for the device and channels that it names, with the knobs left alone."""
-
-    device: str = Field(description="The device that was calibrated.")
-    input_channel: Channel = Field(1, description="The microphone's channel, from 1.")
-    output_channel: Channel = Field(1, description="The receiver's channel, from 1.")
-    mic_db_spl: FullScale | None = Field(
-        None, description="Level at the microphone of an input of RMS 1, in dB SPL."
-    )
-    receiver_db_spl: FullScale | None = Field(
-        None, description="Level in the ear of an output of RMS 1, in dB SPL."
-    )
-    probe_return_db: float | None = Field(
-        None, ge=-300, le=60, description="How loudly the start-up probe came back, in dB."
-    )
-
-    @property
-    def place(self) -> tuple[str, int, int]:
-        return self.device, self.input_channel, self.output_channel
+class Earpiece(NamedTuple):
+    inputs: tuple[int, ...]  # front first
+    output: int
 
 
 class Rig(Settings):
@@ -56,11 +38,13 @@ class Rig(Settings):
     latency_ms: Annotated[float, Field(gt=0, le=200)] | None = Field(
         None, description="Buffering to ask for each way, in ms; null for the host's low setting."
     )
-    input_channels: Channels | None = Field(
-        None, description="The microphones' channels, from 1, left first; null for 1 and 2."
+    input_channels: tuple[Channel | tuple[Channel, ...], ...] | None = Field(
+        None,
+        description="The microphones' channels, from 1: left before right, front before rear, or"
+        " a list for each ear; null for 1, 2 and so on.",
     )
-    output_channels: Channels | None = Field(
-        None, description="The receivers' channels, from 1, left first; null for 1 and 2."
+    output_channels: Annotated[tuple[Channel, ...], Field(min_length=1, max_length=2)] | None = (
+        Field(None, description="The receivers' channels, from 1, left first; null for 1 and 2.")
     )
     uncalibrated_ceiling_dbfs: float = Field(
         -20, ge=-80, le=-1, description="Peak limit until the rig is calibrated, in dBFS."
@@ -71,23 +55,54 @@ class Rig(Settings):
     sustained_db_spl: float = Field(
         85, ge=50, le=100, description="Its limit on the level of any minute, in dB SPL."
     )
-    calibration: tuple[EarCalibration, ...] = Field(
-        (), description="One entry an ear, as `otoloop calibrate` writes them."
+    calibration: tuple[ChannelCalibration, ...] = Field(
+        (), description="One entry a microphone, as `otoloop calibrate` writes them."
     )
 
     @field_validator("input_channels", "output_channels", mode="before")
     @classmethod
-    def _one_or_two(cls, channels: Any) -> Any:
+    def _as_list(cls, channels: Any) -> Any:
         if isinstance(channels, str):
             return [part for part in re.split(r"[,;\s]+", channels) if part]
         return [channels] if type(channels) is int else channels
 
     @field_validator("input_channels", "output_channels")
     @classmethod
-    def _distinct(cls, channels: tuple[int, ...] | None) -> tuple[int, ...] | None:
-        if channels and len(set(channels)) < len(channels):
-            raise ValueError("each ear needs a channel of its own.")
+    def _fit_the_ears(cls, channels: Any) -> Any:
+        if channels is not None:
+            ears = _by_ear(channels, 1)
+            if not (1 <= len(ears) <= 2 and all(1 <= len(e) <= MOST_MICROPHONES for e in ears)):
+                raise ValueError("list one or two ears, each with one to three microphones.")
+            if len({channel for ear in ears for channel in ear}) < sum(map(len, ears)):
+                raise ValueError("a channel is listed twice, but each part needs its own.")
         return channels
+
+    def ear_inputs(self, microphones: int, available: int = 256) -> EarInputs:
+        """Each ear's channels, for a configuration with this many `microphones` an ear."""
+        if self.input_channels:
+            return _by_ear(self.input_channels, microphones)
+        channels = tuple(range(1, min(2 * microphones, available) + 1))
+        left, right = channels[:microphones], channels[microphones:]
+        return (left, right) if len(right) == microphones else (left,)
+
+    def ear_outputs(self, available: int = 2) -> tuple[int, ...]:
+        return self.output_channels or (1, 2)[:available]
+
+    def earpieces(self) -> list[Earpiece]:
+        """With no configuration to go by, two inputs are one ear's if there is one output."""
+        outputs = self.ear_outputs()
+        inputs = self.ear_inputs(2 if self.input_channels and len(outputs) == 1 else 1)
+        return [Earpiece(*ear) for ear in zip(inputs, outputs, strict=False)]
+
+
+def _by_ear(channels: tuple[int | tuple[int, ...], ...], microphones: int) -> EarInputs:
+    """A plain list of four or six is two ears', and one of three is one ear's. Two: either."""
+    plain = tuple(channel for channel in channels if isinstance(channel, int))
+    if len(plain) < len(channels):
+        return tuple((ear,) if isinstance(ear, int) else ear for ear in channels)
+    if len(plain) % 2 or (len(plain) == 2 and microphones > 1):
+        return (plain,)
+    return plain[: len(plain) // 2], plain[len(plain) // 2 :]
 
 
 def load_rig(
@@ -103,19 +118,3 @@ def load_rig(
         data = read_yaml(named_file(name_or_file, devices, "rig profile"))
         rig = validated(Rig, data, name_or_file)
     return validated(Rig, merged(rig.model_dump(exclude_unset=True), given))
-
-
-def store_calibration(file: Path, rig: Rig, entry: EarCalibration) -> None:
-    """Put the entry in the profile, keeping its comments. A missing profile is made from `rig`."""
-    if file.exists():
-        text = re.sub(r"(?m)^calibration:.*\n?(?:(?:[ \t-].*)?\n|[ \t-].*)*", "", read_text(file))
-    else:
-        text = _to_yaml({"format": 1} | rig.model_dump(mode="json", exclude_defaults=True))
-    entries = [*(other for other in rig.calibration if other.place != entry.place), entry]
-    text = text.rstrip() + "\n" + _to_yaml({"calibration": [e.model_dump() for e in entries]})
-    validated(Rig, parse_yaml(text, file), file)
-    write_text(file, text)
-
-
-def _to_yaml(data: object) -> str:
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)

@@ -1,15 +1,16 @@
-"""A configuration put on a device: the ears' channels, and the limits that protect them."""
+"""A configuration put on a device: its channels, and the limits that protect the ears."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
+from otoloop.live.calibration import ChannelCalibration
 from otoloop.live.conversion import conversion_delay_ms
 from otoloop.live.portaudio import Device
-from otoloop.live.rig import EarCalibration
+from otoloop.live.rig import Earpiece
 from otoloop.units import from_db
 
 OVERSHOOT_DB = 1.5  # left free under the last clamp, for peaks between the engine's samples
@@ -18,43 +19,46 @@ LOUDEST_PROBE_DB_SPL = 70
 
 
 @dataclass(frozen=True)
-class Ear:
-    input_channel: int
-    output_channel: int
-    calibration: EarCalibration | None
-    # Two calibrated ears are made alike by turning down the more sensitive parts.
-    input_trim_db: float = 0
-    output_trim_db: float = 0
+class Port:
+    """A microphone or a receiver. Calibrated ones are made alike, by turning down the more
+    sensitive."""
+
+    channel: int  # the device's, from 1
+    calibration: ChannelCalibration | None = None
+    trim_db: float = 0
 
 
 @dataclass(frozen=True)
 class Routing:
     device: Device
     config: Config  # as the engine runs it, between the converters
-    ears: tuple[Ear, ...]
+    sides: tuple[str, ...]
+    microphones: tuple[Port, ...]  # in the order of the engine's channels
+    receivers: tuple[Port, ...]
+    full_scales_db_spl: dict[str, float] | None  # a configuration's `calibration`
     ceiling_dbfs: float
-    probe_dbfs: float
     conversion_ms: float
+    notes: tuple[str, ...] = ()
 
     @property
     def calibrated(self) -> bool:
-        return self.ears[0].calibration is not None
+        return self.full_scales_db_spl is not None
 
     @property
     def ceiling_db_spl(self) -> float | None:
-        full_scale = self.config.calibration.receiver_db_spl
-        return self.ceiling_dbfs + full_scale if self.calibrated else None
+        return self.ceiling_dbfs + self._receiver_db_spl if self.calibrated else None
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return ()
+    def probe_dbfs(self) -> float:
+        loudest_dbfs = LOUDEST_PROBE_DB_SPL - self._receiver_db_spl if self.calibrated else 0
+        return min(loudest_dbfs, self.ceiling_dbfs - PROBE_BELOW_CEILING_DB)
 
     @property
     def stream_channels(self) -> tuple[int, int]:
         """Whole pairs. ALSA averages a pair of inputs into a lone one, and some hosts copy an odd
         last output to its neighbour, which would be the other ear."""
-        inputs = max(ear.input_channel for ear in self.ears)
-        outputs = max(ear.output_channel for ear in self.ears)
+        inputs = max(port.channel for port in self.microphones)
+        outputs = max(port.channel for port in self.receivers)
         return (
             min(inputs + inputs % 2, self.device.input.inputs),
             min(outputs + outputs % 2, self.device.output.outputs),
@@ -63,16 +67,40 @@ class Routing:
     def channel_settings(self) -> dict[str, Any]:
         """Its part of `oto_live_settings`."""
         return {
+            "channels": len(self.microphones),
             "input_channels": self.stream_channels[0],
             "output_channels": self.stream_channels[1],
-            "inputs": [ear.input_channel - 1 for ear in self.ears],
-            "outputs": [ear.output_channel - 1 for ear in self.ears],
-            "input_trims": [from_db(ear.input_trim_db) for ear in self.ears],
-            "output_trims": [from_db(ear.output_trim_db) for ear in self.ears],
+            "inputs": [port.channel - 1 for port in self.microphones],
+            "outputs": [port.channel - 1 for port in self.receivers],
+            "input_trims": [from_db(port.trim_db) for port in self.microphones],
+            "output_trims": [from_db(port.trim_db) for port in self.receivers],
             "ceiling": np.nextafter(np.float32(from_db(self.ceiling_dbfs)), np.float32(0)),
         }
 
-    def describe(self, block_frames: int) -> str:
+    def adapt(self, config: Config) -> Config:
+        """A configuration and its programs, under the rig's calibration and limits. They can
+        lower those limits, and never raise them."""
+        overrides: dict[str, Any] = {"guard.enabled": True}
+        if sides := _fitted_sides(config):
+            self._check_fitting(sides)
+        ceiling_dbfs = min(self.ceiling_dbfs, config.limiter.ceiling_dbfs)
+        overrides["limiter.ceiling_dbfs"] = ceiling_dbfs - OVERSHOOT_DB * bool(self.conversion_ms)
+        if self.calibrated:
+            sustained_dbfs = self.device.rig.sustained_db_spl - self._receiver_db_spl
+            overrides["calibration"] = self.full_scales_db_spl
+            overrides["limiter.sustained_dbfs"] = min(
+                sustained_dbfs, config.limiter.sustained_dbfs or 0
+            )
+        if config.forward.delay_ms != "auto":
+            if config.forward.delay_ms < self.conversion_ms + 0.25:
+                raise OtoloopError(
+                    f"forward.delay_ms cannot be {config.forward.delay_ms:g}: the limiter and rate"
+                    f" conversion alone take {self.conversion_ms + 0.25:.2f} ms."
+                )
+            overrides["forward.delay_ms"] = config.forward.delay_ms - self.conversion_ms
+        return config.updated(overrides)
+
+    def describe(self, period_frames: int) -> str:
         device = self.device
         limit = (
             f"Calibrated: peaks are limited to {self.ceiling_db_spl:.0f} dB SPL, and the level"
@@ -80,79 +108,124 @@ class Routing:
             if self.calibrated
             else f"Not calibrated: peaks are limited to {self.ceiling_dbfs:g} dBFS."
         )
-        stream = f"{device.rate_hz} Hz, blocks of {block_frames}"
+        stream = f"{device.rate_hz} Hz, blocks of {period_frames}"
         return f"{device.name} ({device.host_api}), {stream}. {limit}"
+
+    @property
+    def _receiver_db_spl(self) -> float:
+        return (self.full_scales_db_spl or {})["receiver_db_spl"]
+
+    def _check_fitting(self, sides: tuple[str, ...]) -> None:
+        if not self.calibrated:
+            raise OtoloopError(
+                "A fitting is in dB SPL, and this rig is not calibrated. Run `otoloop calibrate"
+                f' --device "{self.device.rig.device}" --rig my-rig.yaml` for each ear, and pass'
+                " --rig my-rig.yaml."
+            )
+        if sides != self.sides:
+            raise OtoloopError(
+                f"This fitting is for {' and '.join(sides)}, but the aid was started for"
+                f" {' and '.join(self.sides)}. Start it again with this fitting."
+            )
+        for port in self.microphones:
+            if port.calibration and port.calibration.mic_in_doubt:
+                raise OtoloopError(
+                    f"A fitting's gain would rest on one reading of input {port.channel}, at a"
+                    " level that no calibrator makes. Confirm it: run `otoloop calibrate"
+                    " --calibrator-db-spl` again, with a tone at another level."
+                )
 
 
 def route(config: Config, device: Device) -> Routing:
-    """A configuration can lower the rig's limits, and never raise them."""
-    rig = device.rig
-    inputs = _channels(config, rig.input_channels, device.input.inputs, "input")
-    outputs = _channels(config, rig.output_channels, device.output.outputs, "output")
-    ears = tuple(Ear(i, o, None) for i, o in zip(inputs, outputs, strict=True))
-    overrides: dict[str, Any] = {"guard.enabled": True}
-    ceiling_dbfs, probe_dbfs = rig.uncalibrated_ceiling_dbfs, 0.0
+    sides = _fitted_sides(config) or ("left", "right")[: config.ears]
+    earpieces = _earpieces(config, device, sides)
+    routing = Routing(
+        device,
+        config,
+        sides,
+        tuple(Port(channel) for earpiece in earpieces for channel in earpiece.inputs),
+        tuple(Port(earpiece.output) for earpiece in earpieces),
+        None,
+        min(device.rig.uncalibrated_ceiling_dbfs, config.limiter.ceiling_dbfs),
+        conversion_delay_ms(config.rate_hz, device.rate_hz),
+    )
+    if entries := _calibrations(device, earpieces):
+        routing = _calibrated(routing, entries)
+    return replace(routing, config=routing.adapt(config))
 
-    if entries := _calibrations(device, ears):
-        mic_db_spl = max(entry.mic_db_spl or 0 for entry in entries)
-        receiver_db_spl = min(entry.receiver_db_spl or 0 for entry in entries)
-        ears = tuple(
-            Ear(
-                entry.input_channel,
-                entry.output_channel,
-                entry,
-                (entry.mic_db_spl or 0) - mic_db_spl,
-                receiver_db_spl - (entry.receiver_db_spl or 0),
-            )
-            for entry in entries
-        )
-        ceiling_dbfs = rig.peak_db_spl - receiver_db_spl
-        probe_dbfs = LOUDEST_PROBE_DB_SPL - receiver_db_spl
-        sustained_dbfs = rig.sustained_db_spl - receiver_db_spl
-        overrides["calibration"] = {"mic_db_spl": mic_db_spl, "receiver_db_spl": receiver_db_spl}
-        overrides["limiter.sustained_dbfs"] = min(
-            sustained_dbfs, config.limiter.sustained_dbfs or 0
-        )
-    elif config.fitting:
+
+def _fitted_sides(config: Config) -> tuple[str, ...]:
+    """The configuration sees to it that its programs agree on them."""
+    programs = config, *map(config.program, config.programs)
+    return next((tuple(each.fitting.ears) for each in programs if each.fitting), ())
+
+
+def _earpieces(config: Config, device: Device, sides: tuple[str, ...]) -> list[Earpiece]:
+    rig, wanted = device.rig, config.microphones
+    inputs = rig.ear_inputs(wanted, device.input.inputs)
+    outputs = rig.ear_outputs(device.output.outputs)
+    for kind, highest, available in (
+        ("input", max(map(max, inputs)), device.input.inputs),
+        ("output", max(outputs), device.output.outputs),
+    ):
+        if highest > available:
+            raise OtoloopError(f"There is no {kind} channel {highest}: it has {available}.")
+    if len(outputs) < config.ears:
+        raise OtoloopError("Two ears need two output channels, but this rig has one.")
+    ears = slice(-1, None) if sides == ("right",) else slice(config.ears)
+    if len(inputs) < config.ears or min(map(len, inputs[ears])) < wanted:
         raise OtoloopError(
-            "A fitting is in dB SPL, and this rig is not calibrated. Run `otoloop calibrate"
-            f' --device "{rig.device}" --rig my-rig.yaml` for each ear, and pass --rig my-rig.yaml.'
+            f"This configuration needs {wanted} input channel{'s' * (wanted > 1)} for"
+            f" {('one ear', 'each of two ears')[config.ears - 1]}, but the rig has"
+            f" {' and '.join(str(list(ear)) for ear in inputs)}. Check `microphones` and --inputs."
         )
+    return [Earpiece(i[:wanted], o) for i, o in zip(inputs[ears], outputs[ears], strict=True)]
 
-    ceiling_dbfs = min(ceiling_dbfs, config.limiter.ceiling_dbfs)
-    probe_dbfs = min(probe_dbfs, ceiling_dbfs - PROBE_BELOW_CEILING_DB)
-    conversion_ms = conversion_delay_ms(config.rate_hz, device.rate_hz)
-    overrides["limiter.ceiling_dbfs"] = ceiling_dbfs - (OVERSHOOT_DB if conversion_ms else 0)
-    if config.forward.delay_ms != "auto":
-        if config.forward.delay_ms < conversion_ms + 0.25:
-            raise OtoloopError(
-                f"forward.delay_ms cannot be {config.forward.delay_ms:g}: the limiter and rate"
-                f" conversion alone take {conversion_ms + 0.25:.2f} ms."
+
+def _calibrations(device: Device, earpieces: list[Earpiece]) -> list[ChannelCalibration]:
+    """Each microphone's, or none. Falling back to dBFS from a calibration could be far louder."""
+    stored = {entry.place: entry for entry in device.rig.calibration}
+    if not any(entry.mic_db_spl and entry.receiver_db_spl for entry in stored.values()):
+        return []
+    entries = []
+    for inputs, output in earpieces:
+        for channel in inputs:
+            entry = stored.get((device.name, channel, output))
+            if not (entry and entry.mic_db_spl and (entry.receiver_db_spl or channel != inputs[0])):
+                raise OtoloopError(
+                    f"The profile has no calibration for input {channel} and output {output} of"
+                    f" '{device.name}', only for others. Run `otoloop calibrate` on them, or use"
+                    " another profile."
+                )
+            entry.check_against_readings()
+            entries.append(entry)
+    return entries
+
+
+def _calibrated(routing: Routing, entries: list[ChannelCalibration]) -> Routing:
+    rig, fronts = routing.device.rig, entries[:: routing.config.microphones]
+    mic_db_spl = max(entry.mic_db_spl or 0 for entry in entries)
+    receiver_db_spl = min(entry.receiver_db_spl or 0 for entry in fronts)
+    microphones = [Port(e.input_channel, e, (e.mic_db_spl or 0) - mic_db_spl) for e in entries]
+    receivers = [
+        Port(e.output_channel, e, receiver_db_spl - (e.receiver_db_spl or 0)) for e in fronts
+    ]
+    ceiling_dbfs = min(rig.peak_db_spl - receiver_db_spl, routing.config.limiter.ceiling_dbfs)
+    notes = []
+    for port, entry in zip(receivers, fronts, strict=True):
+        lift_db = ceiling_dbfs + port.trim_db - rig.uncalibrated_ceiling_dbfs
+        if lift_db > 0.05 and not entry.may_lift_ceiling:
+            ceiling_dbfs -= lift_db
+            notes.append(
+                f"No second reading confirms the calibration of output {port.channel}, so peaks"
+                f" stay under {rig.uncalibrated_ceiling_dbfs:g} dBFS, {lift_db:.1f} dB below the"
+                " rig's limit. `otoloop calibrate` takes both readings."
             )
-        overrides["forward.delay_ms"] = config.forward.delay_ms - conversion_ms
-    return Routing(device, config.updated(overrides), ears, ceiling_dbfs, probe_dbfs, conversion_ms)
-
-
-def _channels(
-    config: Config, listed: tuple[int, ...] | None, available: int, kind: str
-) -> tuple[int, ...]:
-    channels = listed or (1, 2)[:available]
-    if max(channels) > available:
-        raise OtoloopError(f"There is no {kind} channel {max(channels)}: it has {available}.")
-    if len(channels) < config.ears:
-        raise OtoloopError(f"Two ears need two {kind} channels, but this rig has one.")
-    only_right = config.fitting is not None and list(config.fitting.ears) == ["right"]
-    return channels[-1:] if only_right else channels[: config.ears]
-
-
-def _calibrations(device: Device, ears: tuple[Ear, ...]) -> list[EarCalibration]:
-    """Each ear's, or none. Falling back to dBFS from a calibration could be far louder."""
-    complete = {e.place: e for e in device.rig.calibration if e.mic_db_spl and e.receiver_db_spl}
-    places = [(device.name, ear.input_channel, ear.output_channel) for ear in ears]
-    for name, source, sink in places if complete else ():
-        if (name, source, sink) not in complete:
-            raise OtoloopError(
-                f"The profile has no calibration for input {source} and output {sink} of '{name}',"
-                " only for others. Run `otoloop calibrate` on them, or use another profile."
-            )
-    return [complete[place] for place in places if complete]
+    return replace(
+        routing,
+        microphones=tuple(microphones),
+        receivers=tuple(receivers),
+        full_scales_db_spl={"mic_db_spl": mic_db_spl, "receiver_db_spl": receiver_db_spl},
+        ceiling_dbfs=ceiling_dbfs,
+        notes=tuple(notes),
+    )

@@ -161,7 +161,9 @@ class Session:
     def _run(self) -> None:
         try:
             with ExitStack() as stack:
-                self.routing = route(self.config, stack.enter_context(open_device(self.rig)))
+                self.routing = route(
+                    self.config, stack.enter_context(open_device(self.rig, self.config))
+                )
                 self._driver = driver = Driver(self.routing, stopping=self._stopping)
                 stack.callback(driver.stream.close)
                 self._supervisor = Supervisor(driver, self._note)

@@ -67,8 +67,8 @@ class SimulatedHost:
 
     @property
     def input(self) -> Endpoint:
-        ears = self.acoustics.ears
-        return Endpoint(0, self.name, self.host_api, ears, ears, self.rate_hz)
+        inputs, outputs = self.acoustics.channels, self.acoustics.ears
+        return Endpoint(0, self.name, self.host_api, inputs, outputs, self.rate_hz)
 
     output = input
 

@@ -29,6 +29,7 @@ def earpiece_command(
     rate: Annotated[int, typer.Option(metavar="HZ", help="The server's rate.")] = 48_000,
     block: Annotated[int, typer.Option(metavar="FRAMES", help="The server's period.")] = 64,
     ears: Annotated[int, typer.Option(help="1 or 2.")] = 2,
+    microphones: Annotated[int, typer.Option(help="1 to 3 an ear.")] = 1,
     seconds: Annotated[float, typer.Option(help="Stop after this long.", show_default=False)] = inf,
     json: options.Json = False,
 ) -> None:
@@ -49,10 +50,14 @@ def earpiece_command(
 
     if not (every > 0 and seconds > 0):
         raise OtoloopError("--every and --seconds must be above 0.")
-    check_format(rate, block, ears)
-    samples = at_level(read_sound(sound or SPEECH_FILE, rate)[0][:, :ears], level_dbfs)
-    taps = [read_paths(path, rate, most=ears).taps for path in paths or ()]
-    earpiece = SoftwareEarpiece(taps, samples, rate_hz=rate, block_frames=block, ears=ears)
+    check_format(rate, block, ears, microphones)
+    recorded, channels = read_sound(sound or SPEECH_FILE, rate)[0], ears * microphones
+    columns = max(count for count in (1, ears, channels) if count <= recorded.shape[1])
+    samples = at_level(recorded[:, :columns], level_dbfs)
+    taps = [read_paths(path, rate, most=channels).taps for path in paths or ()]
+    earpiece = SoftwareEarpiece(
+        taps, samples, rate_hz=rate, block_frames=block, ears=ears, microphones=microphones
+    )
     with suppress(KeyboardInterrupt), ending_well(), earpiece:
         server = earpiece.server.name
         if json:

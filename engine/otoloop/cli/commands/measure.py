@@ -19,7 +19,7 @@ def measure_command(
     rig: rig_options.Rig = None,
     config: options.Config = "default",
     settings: options.Settings = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an older file.")] = False,
+    overwrite: options.Overwrite = False,
     output_device: rig_options.OutputDevice = None,
     host_api: rig_options.HostApi = None,
     rate: rig_options.Rate = None,
@@ -32,13 +32,14 @@ def measure_command(
     from otoloop.config import load_config
     from otoloop.live.ending import ending_well
     from otoloop.live.measuring import GOOD_SNR_DB, measure
+    from otoloop.outputs import Output
     from otoloop.settings import parse_assignments
     from otoloop.sound import write_sound
 
     if out.suffix.lower() != ".wav" or out.is_dir():
         raise OtoloopError(f"--out takes the name of a .wav file, not {out}.")
-    if out.exists() and not overwrite:
-        raise OtoloopError(f"{out} exists. Choose another name, or pass --overwrite.")
+    picture = out.with_suffix(".png")
+    output = Output("measurement", [out, picture], overwrite=overwrite)
     resolved = load_config(config, parse_assignments(settings))
     profile = rig_options.load(
         rig,
@@ -52,13 +53,14 @@ def measure_command(
     )
     with ending_well():
         result = measure(config=resolved, rig=profile)
-    picture = out.with_suffix(".png")
-    write_sound(out, result.taps, result.rate_hz)
-    result.draw(picture)
+    with output:
+        write_sound(output.draft(out), result.taps, result.rate_hz)
+        result.draw(output.draft(picture))
     if min(result.snr_db) < GOOD_SNR_DB - 10:
         note("This measurement is noisy. Repeat it in a quieter place.")
     if json:
-        ears = zip(result.stable_gain_db, result.snr_db, strict=True)
+        pairs = zip(result.stable_gain_db, result.snr_db, strict=True)
+        channels = [{"max_stable_gain_db": gain, "snr_db": snr} for gain, snr in pairs]
         print_json(
             {
                 "path": out,
@@ -70,10 +72,13 @@ def measure_command(
                 "round_trip_ms": result.round_trip_ms,
                 "max_stable_gain_db": min(result.stable_gain_db),
                 "snr_db": min(result.snr_db),
-                "ears": [{"max_stable_gain_db": gain, "snr_db": snr} for gain, snr in ears],
+                "ears": channels[:: resolved.microphones],
+                "channels": channels,
             }
         )
         return
+    if result.names:
+        print("Microphones           ", ", ".join(result.names))
     print(f"Round trip             {result.round_trip_ms:.2f} ms")
     print("Maximum stable gain   ", ", ".join(f"{db:.1f} dB" for db in result.stable_gain_db))
     print("Signal-to-noise ratio ", ", ".join(f"{db:.0f} dB" for db in result.snr_db))
