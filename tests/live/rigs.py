@@ -88,6 +88,7 @@ class SimulatedAid:
         self.earpiece, self.notes = self.host.acoustics, []
         self.driver = Driver(route(load_config(preset, overrides), self.host))
         self.supervisor = Supervisor(self.driver, self.notes.append)
+        self.change, self.limits = self.supervisor.change, self.supervisor.limits
         self.gains_db = []  # about every 5 ms
         self.driver.listeners.append(lambda _: self.gains_db.append(self.driver.status(0).gain_db))
 
@@ -115,7 +116,7 @@ class SimulatedAid:
         return np.array(self.gains_db)
 
     def howl_ms(self, since_s, ear=0):
-        rate_hz, gain_db = self.host.rate_hz, self.supervisor.gains_db[ear]
+        rate_hz, gain_db = self.host.rate_hz, self.driver.engine.state.gains_db[ear]
         sound = self.earpiece._sound[:, ear]
         return howl_ms(self.earpiece.heard[:, ear], sound, gain_db, rate_hz)[int(100 * since_s) :]
 

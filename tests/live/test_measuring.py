@@ -86,4 +86,4 @@ def test_a_room_with_no_sound_at_all_is_not_a_dead_microphone(plug):
     plug(rate_hz=16_000, sound=np.zeros(1))
     assert misalignment_db(measure("any").taps[:, 0], modelled_path("free")) < -40
     with SimulatedAid(sound=np.zeros(1), blocks=(2048,)) as aid:
-        assert aid.supervisor.responses[0].stable_gain_db == pytest.approx(STABLE_DB, abs=0.5)
+        assert aid.limits.responses[0].stable_gain_db == pytest.approx(STABLE_DB, abs=0.5)

@@ -8,31 +8,31 @@ import soundfile
 from live.rigs import HIGH_GAIN, SimulatedAid, until
 from otoloop import OtoloopError, load_config
 from otoloop.live import Rig, Session, replay, wav
+from otoloop.live.code import WorkingCopies
 from otoloop.live.recording import Recorder
 from otoloop.paths import modelled_path
 from otoloop.sound import write_sound
 
 
 def recorded(aid, folder):
-    aid.driver.listeners.append(recorder := Recorder(folder, aid.driver, aid.notes.append))
-    return recorder
+    return Recorder(folder, aid.driver, WorkingCopies(), aid.limits.caps_db, aid.notes.append)
 
 
 @pytest.mark.parametrize("ears", [1, 2])
 def test_a_replay_is_exact_through_every_kind_of_event(tmp_path, ears):
     aid = SimulatedAid(HIGH_GAIN | {"ears": ears}, rate_hz=44_100, blocks=(100, 37), ears=ears)
-    recorder, supervisor = recorded(aid, tmp_path / "take"), aid.supervisor
+    recorder = recorded(aid, tmp_path / "take")
     with aid:
         for change in (
             lambda: aid.run(3),
             lambda: aid.host.xrun(),
             lambda: aid.host.xrun(77),
-            lambda: supervisor.set_gain(25.5, ears - 1),
-            lambda: supervisor.switch(load_config("nlms").canceller, False),
-            lambda: supervisor.switch(load_config().canceller, True),
-            lambda: (supervisor.switch(supervisor.chosen, False), aid.host.xrun()),
+            lambda: aid.change("gain_db", 25.5, ears - 1),
+            lambda: aid.change("canceller", load_config("nlms").canceller),
+            lambda: (aid.change("bypass", True), aid.change("canceller", load_config().canceller)),
+            lambda: (aid.change("bypass", False), aid.host.xrun()),
             lambda: aid.host.wait(1.2),
-            lambda: supervisor.freeze(True),
+            lambda: aid.change("freeze", True),
         ):
             change()
             aid.run(0.3)
@@ -66,7 +66,7 @@ def test_a_recording_holds_its_fitting_and_its_start_path(tmp_path):
 
 def test_a_recording_never_overwrites(tmp_path):
     (tmp_path / "receiver.wav").write_text("mine")
-    with pytest.raises(OtoloopError, match="never overwrites"):
+    with pytest.raises(OtoloopError, match="--overwrite"):
         Session("any", record=tmp_path)
 
 

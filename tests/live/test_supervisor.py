@@ -17,9 +17,9 @@ NLMS = load_config("nlms").canceller
 @pytest.mark.parametrize(("rate_hz", "block"), [(16_000, 32), (44_100, 441), (96_000, 4096)])
 def test_it_finds_the_round_trip_while_someone_talks(rate_hz, block):
     with SimulatedAid({}, rate_hz=rate_hz, blocks=(block,), sound=100 * speech(rate_hz)) as aid:
-        delay = probing.whole_delay(aid.driver, aid.supervisor.heard)
+        delay = probing.whole_delay(aid.driver, aid.limits.heard())
         assert delay.round_trip_ms == pytest.approx(1000 * block / rate_hz, abs=0.5)
-        assert STABLE_DB - 4 < aid.supervisor.responses[0].stable_gain_db < STABLE_DB + 0.5
+        assert STABLE_DB - 4 < aid.limits.responses[0].stable_gain_db < STABLE_DB + 0.5
         assert ("period is" in aid.notes[-1]) == (block > 32)
 
 
@@ -58,7 +58,7 @@ def test_a_shift_is_followed_within_a_second_with_nothing_to_relearn(rate_hz, re
             aid.host.xrun(shift) if reported else aid.earpiece.shift(shift)
             gains_db = aid.run(1)
             assert gains_db[-20:].min() > GAIN_DB - 3
-            assert aid.supervisor.realignments == count
+            assert aid.supervisor.alignments == 1 + count
             assert aid.howl_ms(since_s).sum() <= (20 if reported else 100)
 
 
@@ -79,7 +79,7 @@ def test_frequent_xruns_that_move_nothing_leave_it_usable():
             aid.host.xrun()
             gains_db.extend(aid.run(0.2))
         assert np.mean(np.array(gains_db) > GAIN_DB - 3) > 0.8
-        assert aid.supervisor.realignments == 0
+        assert aid.supervisor.alignments == 1
 
 
 def test_a_shift_at_low_gain_is_found_when_the_gain_rises():
@@ -87,7 +87,7 @@ def test_a_shift_at_low_gain_is_found_when_the_gain_rises():
         aid.run(1)
         aid.host.xrun(480)
         aid.run(1)
-        aid.supervisor.set_gain(GAIN_DB, None)
+        aid.change("gain_db", GAIN_DB)
         aid.run(1)
         assert probing.whole_delay(aid.driver, True).round_trip_ms == pytest.approx(12, abs=0.5)
 
@@ -99,15 +99,15 @@ def test_closed_headphones_run_without_a_canceller_until_a_path_opens():
         assert not aid.driver.estimate(0).any()
         aid.earpiece.use_path(1)
         aid.run(2)
-        assert aid.supervisor.heard
+        assert aid.limits.heard()
         assert aid.driver.estimate(0).any()
 
 
 def test_a_path_lost_in_noise_caps_the_gain_where_it_is_stable():
     noise = np.random.default_rng(0).normal(0, 0.1, 200_000)
     with SimulatedAid(sound=noise, paths=[modelled_path("free", 48_000) / 10]) as aid:
-        assert not aid.supervisor.heard
-        assert aid.supervisor.caps_db[0] < STABLE_DB + 20
+        assert not aid.limits.heard()
+        assert aid.limits.caps_db[0] < STABLE_DB + 20
         assert "capped" in aid.notes[0]
 
 
@@ -124,11 +124,11 @@ def test_with_no_canceller_the_gain_is_capped_and_the_guard_ends_a_howl_in_200_m
 def test_bypass_drops_the_gain_first_and_keeps_what_was_learned():
     with SimulatedAid() as aid:
         aid.run(4)
-        supervisor, learned = aid.supervisor, aid.driver.estimate(0)
-        supervisor.switch(supervisor.chosen, True)
+        learned = aid.driver.estimate(0)
+        aid.change("bypass", True)
         assert aid.run(1)[4:].max() < STABLE_DB - 2
-        supervisor.freeze(True)
-        supervisor.switch(supervisor.chosen, False)
+        aid.change("freeze", True)
+        aid.change("bypass", False)
         assert aid.run(0.4)[-1] > GAIN_DB - 1
         assert np.linalg.norm(aid.driver.estimate(0) - learned) < 0.05 * np.linalg.norm(learned)
         assert aid.howl_ms(1).sum() == 0
@@ -138,9 +138,9 @@ def test_a_cold_canceller_starts_from_a_stable_gain():
     with SimulatedAid() as aid:
         aid.run(4)
         first = aid.supervisor.chosen
-        aid.supervisor.switch(NLMS, False)
+        aid.change("canceller", NLMS)
         assert aid.run(0.3)[4:].max() < STABLE_DB
-        aid.supervisor.switch(first, False)
+        aid.change("canceller", first)
         assert aid.run(0.4)[-1] > GAIN_DB - 1
 
 
@@ -153,7 +153,7 @@ def test_muted_means_no_probe_either():
     with SimulatedAid() as aid:
         aid.run(3.5)
         aid.host.xrun(100)
-        aid.supervisor.mute(True)
+        aid.change("mute", True)
         aid.run(1)
         assert not aid.earpiece.heard[-40_000:].any()
 
@@ -161,7 +161,7 @@ def test_muted_means_no_probe_either():
 def test_two_ears_each_get_their_own_path():
     path = modelled_path("free", 48_000)
     with SimulatedAid(HIGH_GAIN | {"ears": 2}, ears=2, paths=[np.c_[path, path / 2]]) as aid:
-        stable_db = [response.stable_gain_db for response in aid.supervisor.responses]
+        stable_db = [response.stable_gain_db for response in aid.limits.responses]
         assert stable_db == pytest.approx([STABLE_DB, STABLE_DB + 6], abs=1)
         aid.run(3.5)
         aid.host.xrun(50)

@@ -51,13 +51,13 @@ class Control:
         """With every change that is due, though the kernel may take it up only at its next hop."""
         with self._lists:
             self._catch_up()
-            muted, frozen = (len(ears) == len(self._ears) for ears in self._switched_on.values())
-            return replace(self._state, muted=muted, frozen=frozen)
+            muted, frozen = map(frozenset, self._switched_on.values())
+            return replace(self._state, muted_ears=muted, frozen_ears=frozen)
 
     def submit(self, name: str, value: Any, ear: int | None, sample: int, live: bool) -> Change:
         if not isinstance(sample, Integral) or not 0 <= sample < 1 << 62:
             raise OtoloopError(f"A change's sample is a whole number from 0, not {sample}.")
-        change, sample = Change(str(name), _plain(name, value), ear), int(sample)
+        change, sample = Change(str(name), plain(name, value), ear), int(sample)
         if name in actions.ACTIONS:
             self._act(change, sample)
         else:
@@ -128,7 +128,7 @@ def _timed(commands: list[Command], change: Change, sample: int) -> list[Command
     return commands
 
 
-def _plain(name: str, value: Any) -> Any:
+def plain(name: str, value: Any) -> Any:
     """A copy that a recording can store."""
 
     def as_data(item: Any) -> Any:

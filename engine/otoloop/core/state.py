@@ -32,8 +32,17 @@ class State:
     chain: Chain
     cancellers: tuple[Canceller, ...]  # each ear's, which need not be the configuration's
     delays: Delays
-    muted: bool = False  # of every ear
-    frozen: bool = False
+    muted_ears: frozenset[int] = frozenset()
+    frozen_ears: frozenset[int] = frozenset()
+
+    @property
+    def muted(self) -> bool:
+        """In every ear."""
+        return len(self.muted_ears) == self.config.ears
+
+    @property
+    def frozen(self) -> bool:
+        return len(self.frozen_ears) == self.config.ears
 
     @property
     def config(self) -> Config:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from otoloop.live.earpiece import SoftwareEarpiece
     from otoloop.live.measuring import measure
     from otoloop.live.replaying import replay
+    from otoloop.live.reprocessing import reprocess
     from otoloop.live.rig import Rig, load_rig
     from otoloop.live.session import Session
 
@@ -19,6 +20,7 @@ __all__ = [
     "load_rig",
     "measure",
     "replay",
+    "reprocess",
 ]
 
 _HOMES = {
@@ -29,6 +31,7 @@ _HOMES = {
     "load_rig": "rig",
     "measure": "measuring",
     "replay": "replaying",
+    "reprocess": "reprocessing",
 }
 
 

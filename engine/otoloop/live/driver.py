@@ -3,13 +3,14 @@
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from otoloop.core.commands import Event, NoReplyError
+from otoloop.core.commands import Change, Event, NoReplyError
 from otoloop.core.engine import MAX_ROUND_TRIP_MS, Engine
 from otoloop.core.kernel import HOP, ffi, lib, owned, vector_target
 from otoloop.core.probes import Probe
@@ -53,6 +54,10 @@ ALERTS = {lib.OTO_BRAKE_JUDGE: "xrun", lib.OTO_BRAKE_HOLD: "unattended"}
 
 class DeviceLostError(OtoloopError):
     pass
+
+
+class ProbeInterruptedError(OtoloopError):
+    """A mute or a change of delay came during a measurement, which is then worthless."""
 
 
 class StoppedError(Exception):
@@ -131,10 +136,11 @@ class Driver:
         self.alerts = 0
         self._latest = ffi.new("oto_live_hop *")
         self._taken = ffi.new("oto_live_hop[]", TAKEN_HOPS)
-        self._lock = threading.Lock()
         self._idle_s = 0.0
-        self._sent = self._applied = 0
-        self.change("mute", True)
+        self._logged: deque[Event] = deque()
+        self._mute_lock = threading.Lock()  # held only to send a mute
+        self._muted_for_start = True
+        self._last = self.engine.change("mute", True)
         needs = self.engine, inward, outward
         self.stream = device.open(ffi.addressof(lib, callback), self.kernel, channels, needs)
 
@@ -164,11 +170,33 @@ class Driver:
         finally:
             self._close()
 
-    def change(self, name: str, value: Any, ear: int | None = None) -> None:
+    def change(self, name: str, value: Any, ear: int | None = None) -> Change:
         """From any thread."""
-        with self._lock:
-            self.engine.change(name, value, ear)
-            self._sent += 1
+        if name == "mute":
+            with self._mute_lock:
+                change = self.engine.change(name, value, ear)
+                self._muted_for_start = False
+            return change
+        change = self.engine.change(name, value, ear)
+        if name != "mark":  # as a mute does, it overtakes others
+            self._last = change
+        return change
+
+    def fade_in(self) -> None:
+        """End the mute that it started with, unless someone has taken that over."""
+        with self._mute_lock:
+            if self._muted_for_start:
+                self.engine.change("mute", False)
+                self._muted_for_start = False
+
+    def log(self, name: str, value: Any) -> None:
+        """Add an event that is not the engine's, after those applied and before those to come."""
+        sample = max(self.engine.sample, (self._last.sample or -1) + 1)
+        self._logged.append(Event(name, value, None, sample))
+
+    def wait_for_changes(self) -> None:
+        """From any thread but the one that polls."""
+        self.engine.wait(self._last)
 
     def poll(self) -> None:
         self._poll()
@@ -183,39 +211,54 @@ class Driver:
 
     def catch_up(self) -> None:
         """Poll until the status shows every change made so far."""
-        sent = self._sent
-        while self._applied < sent:
+        last = self._last
+        while last.sample is None:
             self.poll()
         self.wait(0.01)
 
     def play(self, probe: Probe | None, tail_s: float) -> tuple[Samples, Samples]:
         """Play the probe, if any, and listen for `tail_s` more. Returns what left the engine, less
-        any amplified sound, and what came in, as [frame, ear] on one time axis."""
-        config, stretches = self.config, list[Stretch]()
+        any amplified sound, as [frame, ear], and what came in, as [frame, channel], on one axis."""
+        config, delays, stretches = self.config, self.engine.delays, list[Stretch]()
         played = np.zeros((0, config.ears), np.float32)
+        if probe:
+            ears = range(config.ears)
+            played = np.column_stack([probe.samples(config.rate_hz, ear) for ear in ears])
+        length = len(played) + round(tail_s * config.rate_hz)
+        lag = delays.limiter + delays.padding
+
+        def check() -> None:
+            latest = (event for stretch in stretches[seen:] for event in stretch.events)
+            muted = self.muted or any(e.name == "mute" and e.value for e in latest if e.sample)
+            if probe and (muted or self.engine.delays != delays):
+                self.change("probe", None)
+                raise ProbeInterruptedError("The measurement was interrupted.")
+
         self.listeners.append(stretches.append)
         try:
-            self.change("probe", probe and probe.model_dump(exclude_none=True))
-            if probe:
-                ears = range(config.ears)
-                played = np.column_stack([probe.samples(config.rate_hz, ear) for ear in ears])
-            while not (begun := [e for s in stretches for e in s.events if e.name == "probe"]):
+            seen = 0
+            check()
+            sent = self.change("probe", probe and probe.model_dump(exclude_none=True))
+            check()  # a mute that came just before the probe has not ended it
+            while sent.sample is None or self.sample < sent.sample + lag + length:
+                seen = len(stretches)
                 self.poll()
-            start = begun[-1].sample + self.engine.delays.limiter + self.engine.delays.padding
-            length = len(played) + round(tail_s * config.rate_hz)
-            while self.sample < start + length:
-                self.poll()
+                check()
         finally:
             self.listeners.remove(stretches.append)
+        start = sent.sample + lag
         first = min(stretches[0].sample, start)
         mic = np.zeros((self.sample - first, stretches[0].microphone.shape[1]), np.float32)
         for stretch in stretches:
             mic[stretch.sample - first : stretch.end - first] = stretch.microphone
         return played, mic[start - first :][:length]
 
-    def estimate(self, ear: int) -> Samples:
+    def channels_of(self, ear: int) -> range:
+        return range(ear * self.config.microphones, (ear + 1) * self.config.microphones)
+
+    def estimate(self, channel: int) -> Samples:
         try:
-            return self.engine.feedback_estimate(ear)
+            return self.engine.feedback_estimate(*divmod(channel, self.config.microphones))
         except NoReplyError:
             self._lose(STOPPED)
 
@@ -241,7 +284,13 @@ class Driver:
     @property
     def widths(self) -> dict[str, int]:
         """The number of columns of each signal."""
-        return dict.fromkeys(SIGNALS, self.config.channels) | {"receiver": self.config.ears}
+        channels = self.config.channels
+        return dict(zip(SIGNALS, (channels, channels, self.config.ears), strict=True))
+
+    @property
+    def muted(self) -> bool:
+        """Whether someone has muted an ear. No probe plays then."""
+        return not self._muted_for_start and bool(self.engine.state.muted_ears)
 
     @property
     def held(self) -> bool:
@@ -283,7 +332,7 @@ class Driver:
             self._latest[0] = self._taken[count - 1]
             taken = np.frombuffer(ffi.buffer(self._taken), _HOP, count)
             events = self.engine.take_events()
-            self._applied += len(events)
+            events += [self._logged.popleft() for _ in range(len(self._logged))]
             for hop in taken[taken["alert"] != 0]:
                 events.append(Event("alert", ALERTS[hop["alert"]], None, int(hop["sample"])))
                 self.alerts += 1

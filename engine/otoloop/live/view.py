@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-from otoloop.config import Config
 from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
-from otoloop.live.session import LiveStatus, Session
+from otoloop.live.comparing import Comparison
+from otoloop.live.session import Session
+from otoloop.live.status import LiveStatus
 
-KEYS = "+/- gain   m mute   b bypass   f freeze   a A/B   q quit"
+KEYS = "+/- gain   m mute   b bypass   f freeze   a A/B   k mark   q quit"
 REDRAW_S, LINE_S = 0.1, 1.0
 METER_CELLS, METER_DB = 30, 90
 
@@ -23,40 +23,73 @@ def run_plain(session: Session, seconds: float, show: Callable[[LiveStatus], Non
             due = status.seconds // LINE_S * LINE_S + LINE_S
 
 
-def run_interactive(session: Session, seconds: float, other: Config, notes: list[str]) -> None:
-    """`other` holds the B canceller. What is added to `notes` is printed above the view."""
+def run_interactive(session: Session, seconds: float, pair: Comparison, notes: list[str]) -> None:
+    """What is added to `notes` is printed above the view."""
     from rich.live import Live
     from rich.text import Text
 
     from otoloop.live.keys import key_reader
 
-    pair = [session.config, other]
+    keys = Keys(session, pair, notes.append)
     with key_reader() as read_key, Live(auto_refresh=False) as live:
         while session.wait(0) and (status := session.status()).seconds < seconds:
             while notes:
                 live.console.print(Text(notes.pop(0)))
-            live.update(Text(panel(status, "A" if pair[1] is other else "B")), refresh=True)
-            if key := read_key(REDRAW_S):
-                with suppress(OtoloopError):  # a limit was met; a real fault ends the loop
-                    _press(key.lower(), session, status, pair)
-                time.sleep(REDRAW_S)  # a held key raises the gain by 10 dB a second at most
+            live.update(Text(panel(status, keys.side(status))), refresh=True)
+            redraw = time.monotonic() + REDRAW_S
+            while (left_s := redraw - time.monotonic()) > 0:
+                if key := read_key(left_s):
+                    keys.press(key)
 
 
-def _press(key: str, session: Session, status: LiveStatus, pair: list[Config]) -> None:
-    if key in "+=-_":
-        for ear, gain_db in enumerate(status.set_gains_db):
-            session.set_gain(gain_db + (1 if key in "+=" else -1), ear)
-    elif key in "m ":
-        session.mute(not status.muted)
-    elif key == "b":
-        session.bypass(not status.bypassed)
-    elif key == "f":
-        session.freeze(not status.frozen)
-    elif key == "a":
-        session.use_canceller(pair[1])
-        pair.reverse()
-    elif key == "q":
-        session.stop()
+class Keys:
+    def __init__(self, session: Session, pair: Comparison, note: Callable[[str], None]) -> None:
+        self._session, self._pair, self._note = session, pair, note
+        self._on_b = False
+        self._marks = 0
+        self._last_key, self._pressed = "", 0.0
+
+    def side(self, status: LiveStatus) -> str:
+        on_b = status.program == self._pair.b if self._pair.name == "program" else self._on_b
+        return "B" if on_b else "A"
+
+    def press(self, key: str) -> None:
+        """A held key raises the gain by 10 dB a second at most, and never undoes a mute."""
+        key, now, status = key.lower(), time.monotonic(), self._session.status()
+        repeated = key == self._last_key and now - self._pressed < REDRAW_S
+        if not repeated or key not in "+=-_":
+            self._last_key, self._pressed = key, now
+        try:
+            if not repeated:
+                self._act(key, status)
+        except OtoloopError as error:  # a limit was met; a real fault also ends the loop
+            self._note(str(error))
+
+    def _act(self, key: str, status: LiveStatus) -> None:
+        session, pair, programs = self._session, self._pair, status.programs
+        if key in "+=-_":
+            for ear, gain_db in enumerate(status.set_gains_db):
+                session.set_gain(gain_db + (1 if key in "+=" else -1), ear)
+        elif key in "m ":
+            session.mute(not status.muted)
+        elif key == "b":
+            session.bypass(not status.bypassed)
+        elif key == "f":
+            session.freeze(not status.frozen)
+        elif key == "a":
+            to_b = self.side(status) == "A"
+            session.change(pair.name, pair.b if to_b else pair.a)
+            self._on_b = to_b
+        elif key == "p":
+            session.use_program(programs[(programs.index(status.program) + 1) % len(programs)])
+        elif key in "123456789"[: len(programs)]:
+            session.use_program(programs[int(key) - 1])
+        elif key == "k":
+            self._marks += 1
+            session.mark(f"mark {self._marks}")
+            self._note(f"Mark {self._marks} at {status.seconds:.1f} s.")
+        elif key == "q":
+            session.stop()
 
 
 def plain_line(status: LiveStatus) -> str:
@@ -66,16 +99,21 @@ def plain_line(status: LiveStatus) -> str:
         for ear in status.ears
     )
     timing = status.timing
+    program = f"  program {status.program}" if len(status.programs) > 1 else ""
     return (
         f"{status.seconds:5.0f} s  {status.state:8}  {ears}"
-        f"  callback {timing.load_99_9:.1%}  xruns {timing.xruns}"
+        f"  callback {timing.load_99_9:.1%}  xruns {timing.xruns}{program}{_stage_meters(status)}"
     )
 
 
 def panel(status: LiveStatus, side: str) -> str:
-    modes = [word for word, on in (("BYPASSED", status.bypassed), ("FROZEN", status.frozen)) if on]
+    states = {"BYPASSED": status.bypassed, "FROZEN": status.frozen, "RECORDING": status.recording}
+    modes = [word for word, on in states.items() if on]
     clock = f"{int(status.seconds) // 60}:{int(status.seconds) % 60:02}"
     lines = ["", "   ".join([clock, status.state.upper(), f"{side}: {status.canceller}", *modes])]
+    if len(status.programs) > 1:
+        shown = (f"[{name}]" if name == status.program else name for name in status.programs)
+        lines += ["Program    " + "   ".join(f"{n} {name}" for n, name in enumerate(shown, 1))]
     names = ("Left", "Right") if len(status.ears) > 1 else ("",)
     for name, ear, set_db in zip(names, status.ears, status.set_gains_db, strict=True):
         lines += [
@@ -84,13 +122,20 @@ def panel(status: LiveStatus, side: str) -> str:
             f"Gain       {_level(ear.gain_db).strip()} dB of {set_db:g}   margin {_margin(ear)}"
             f"   howls {ear.howls}{'  GUARD' if ear.guard_db < -0.1 else ''}",
         ]
+    if status.meters:
+        lines += [f"Stages   {_stage_meters(status)}"]
     timing = status.timing
     lines += [
         f"Callback   {timing.median_load:.1%} of its time, 99.9% under {timing.load_99_9:.1%}"
         f"   xruns {timing.xruns}   delay {status.delay.total_ms:.1f} ms",
-        KEYS,
+        *status.notes,
+        KEYS + "   p, 1-9 program" * (len(status.programs) > 1),
     ]
     return "\n".join(lines)
+
+
+def _stage_meters(status: LiveStatus) -> str:
+    return "".join(f"  {name} {value:.3g}" for name, value in status.meters.items())
 
 
 def _meter(level_dbfs: float) -> str:

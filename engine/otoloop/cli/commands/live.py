@@ -24,9 +24,15 @@ def live_command(
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save the signals and every change here.")
     ] = None,
+    overwrite: options.Overwrite = False,
     versus: Annotated[
-        str, typer.Option(metavar="NAME_OR_FILE", help="The canceller that the A/B key brings in.")
-    ] = "nlms",
+        str | None,
+        typer.Option(
+            metavar="NAME_OR_FILE",
+            help="The program or configuration that the A/B key brings in. One that sets only a"
+            " canceller changes only that. By default, nlms.",
+        ),
+    ] = None,
     output_device: rig_options.OutputDevice = None,
     host_api: rig_options.HostApi = None,
     rate: rig_options.Rate = None,
@@ -40,14 +46,16 @@ def live_command(
 
     from otoloop.config import load_config
     from otoloop.live import view
+    from otoloop.live.comparing import compare
     from otoloop.live.ending import ending_well
-    from otoloop.live.session import LiveStatus, Session
-    from otoloop.offline.post import run_post
+    from otoloop.live.recording import claim_folder
+    from otoloop.live.session import Session
+    from otoloop.live.status import LiveStatus
     from otoloop.settings import parse_assignments
 
     if not seconds > 0:
         raise OtoloopError(f"--seconds must be above 0, not {seconds:g}.")
-    resolved, other = load_config(config, parse_assignments(settings)), load_config(versus)
+    resolved, pair = compare(load_config(config, parse_assignments(settings)), versus)
     profile = rig_options.load(
         rig,
         device=device,
@@ -58,34 +66,45 @@ def live_command(
         inputs=inputs,
         outputs=outputs,
     )
+    if record:
+        claim_folder(record, resolved, overwrite, [config, versus, rig])
     # The control thread only queues its notes: a blocked terminal must not hold it up.
     notes: list[str] = []
-    session = Session(config=resolved, rig=profile, record=record, on_note=notes.append)
+    shown: set[str] = set()
+    session = Session(
+        config=resolved, rig=profile, record=record, overwrite=overwrite, on_note=notes.append
+    )
 
     def show_notes() -> None:
         while notes:
             note(notes.pop(0))
 
     def show(status: LiveStatus) -> None:
+        notes.extend(n for n in status.notes if n not in shown and n not in session.notes)
+        shown.update(status.notes)
         show_notes()
         if not json:
             print(view.plain_line(status), flush=True)
 
-    with ending_well(session.stop):
-        try:
-            with session:
-                if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and not json:
-                    view.run_interactive(session, seconds, other, notes)
-                else:
-                    view.run_plain(session, seconds, show)
-        finally:
-            show_notes()
+    def stop() -> None:
+        if not session.running:  # there is no sound to fade, as during post-processing
+            raise KeyboardInterrupt
+        session.stop()
+
+    try:
+        with ending_well(stop), session:
+            if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and not json:
+                view.run_interactive(session, seconds, pair, notes)
+            else:
+                view.run_plain(session, seconds, show)
+            session.stop()
+            with progress_bar("Post-processing" if record and resolved.post else "Ending") as bar:
+                session.finish(bar)
+    finally:
+        show_notes()
     if not session.opened:
         raise typer.Abort
     status = session.status()
-    if record and resolved.post:
-        with progress_bar("Post-processing") as progress:
-            run_post(resolved.post, record, progress)
     if json:
         routing = session.routing
         limits = {"ceiling_dbfs": routing.ceiling_dbfs, "ceiling_db_spl": routing.ceiling_db_spl}
@@ -104,24 +123,68 @@ def live_command(
 def replay_command(
     folder: Annotated[Path, typer.Argument(help="What `otoloop live --record` wrote.")],
     out: Annotated[Path | None, typer.Option(help="Write the replayed receiver signal.")] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_FILE", help="Hear the recording through this aid instead."),
+    ] = None,
+    settings: options.Settings = None,
+    code: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE_OR_FOLDER",
+            help="A stage or canceller file that the recording may run; repeat for more.",
+        ),
+    ] = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Run a recording through the engine again, and check that it gives the same output."""
     from otoloop.live.replaying import replay
 
+    if config or settings:
+        _reprocess(folder, out, config, settings, overwrite, json)
+        return
     with progress_bar("Replaying") as progress:
-        result = replay(folder, out, progress)
+        result = replay(folder, out, progress, code=code or (), overwrite=overwrite)
+    if result.exact:
+        verdict = "the same, bit for bit." if result.whole else "what is left of it is the same."
+    else:
+        verdict = (
+            f"the output departs from the recording by {result.difference_db:.1f} dB relative to"
+            f" it, and by at most {result.largest_difference:.2g} of full scale."
+        )
+    sentences = f"Replayed {result.seconds:.1f} s and {result.events} events: {verdict}"
+    report = " ".join(filter(None, [result.why_cut, sentences, result.why_inexact]))
     if json:
         print_json(asdict(result))
-    elif result.exact:
-        print(f"Replayed {result.seconds:.1f} s and {result.events} events: the same, bit for bit.")
-    if not result.exact:
-        cause = (
-            "Its files, or the engine, have changed since."
-            if result.same_vector_target
-            else "It was made with vector instructions that this processor lacks."
-        )
-        raise OtoloopError(
-            f"The replay differs from the recording by up to {result.largest_difference:.2g} of"
-            f" full scale. {cause}"
+    if not (result.exact or result.why_inexact):
+        raise OtoloopError(f"{report} Its files, or the engine, have changed since.")
+    if not json:
+        print(report)
+
+
+def _reprocess(
+    folder: Path,
+    out: Path | None,
+    config: str | None,
+    settings: list[str] | None,
+    overwrite: bool,
+    json: bool,
+) -> None:
+    from otoloop.config import load_config
+    from otoloop.live.reprocessing import reprocess
+    from otoloop.outputs import Output
+    from otoloop.settings import parse_assignments
+
+    if not (config and out):
+        raise OtoloopError("To hear a recording through another aid, give --config and --out.")
+    Output("replay", [out], inputs=[config], overwrite=overwrite)
+    aid = load_config(config, parse_assignments(settings))
+    with progress_bar("Processing") as progress:
+        seconds, why_cut = reprocess(folder, aid, out, progress, overwrite=overwrite)
+    if json:
+        print_json({"seconds": seconds, "out": out, "whole": not why_cut, "why_cut": why_cut})
+    else:
+        print(
+            " ".join(filter(None, [why_cut, f"Wrote {seconds:.1f} s through {config} to {out}."]))
         )

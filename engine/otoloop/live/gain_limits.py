@@ -1,0 +1,130 @@
+"""The gain that the loop can bear, and the two limits in the kernel that follow from it.
+
+The cap holds wherever no canceller can be trusted. The floor is where the gain drops after an xrun.
+The kernel applies both to the whole chain's gain, whatever fitting, stage or program gives it.
+"""
+
+from math import inf
+from pathlib import Path
+
+from otoloop.config.canceller import Canceller
+from otoloop.live.code import is_code
+from otoloop.live.driver import Driver
+from otoloop.live.response import Response
+from otoloop.paths.response import stable_gain_db
+
+BARE_MARGIN_DB = 3  # under the stable gain, with no canceller
+WRONG_MARGIN_DB = 8  # with one that may be wrong, and so may double the feedback
+HIGHEST_DB = 200
+CONVERGENCE_S = 3
+
+
+class GainLimits:
+    """Its lists are by ear, but `responses` are by channel. The supervisor's lock guards it."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver, self._engine = driver, driver.engine
+        self._ears = range(driver.config.ears)
+        self.responses: list[Response] = []
+        self.provisional = False  # while a second probe plays, the gain stays at the floor
+        self.caps_db: list[float | None] = [None for _ in self._ears]
+        self.floors_db = [inf for _ in self._ears]
+        self.learned_db = [inf for _ in self._ears]  # stable gain, by the canceller's estimate
+        self._canceller = _identity(self._engine.state.cancellers[0])
+        self._converged: set[tuple[str, bytes]] = set()
+        self._adapting_since = 0
+
+    @property
+    def cancelling(self) -> bool:
+        rule = self._engine.state.cancellers[0].rule
+        return rule != "off" and "canceller" not in self._engine.failed()
+
+    def of_ear(self, ear: int) -> list[Response]:
+        return [self.responses[c] for c in self._driver.channels_of(ear) if self.responses]
+
+    def heard(self, ear: int | None = None) -> bool:
+        """Whether the probe found a path, in that ear or in any."""
+        return any(r.heard for r in (self.responses if ear is None else self.of_ear(ear)))
+
+    def probed_db(self, ear: int) -> float:
+        """The stable gain with no canceller, as the probe found it."""
+        return min((response.stable_gain_db for response in self.of_ear(ear)), default=-60.0)
+
+    def measured(self, responses: list[Response], converged: bool) -> None:
+        """Take a new measurement, with which the canceller in use agrees or not."""
+        self.responses, self.learned_db = responses, [inf for _ in self._ears]
+        if converged:
+            self._converged.add(self._canceller)
+        else:
+            self._converged.clear()
+            self._adapting_since = self._driver.sample
+        for ear in self._ears:
+            front_first = [r for r in self.of_ear(ear) if r.heard] or self.of_ear(ear)
+            self._driver.change("brake_band_hz", front_first[0].peak_hz, ear)
+        self.follow_path()
+
+    def follow_path(self) -> None:
+        """Let the floor follow what the canceller learns, as a telephone comes and goes."""
+        cancelling = self.cancelling
+        for ear in self._ears:
+            if cancelling:
+                estimates = map(self._driver.estimate, self._driver.channels_of(ear))
+                rate_hz = self._driver.config.rate_hz
+                paths = (Response.of_filter(taps, rate_hz).taps for taps in estimates)
+                self.learned_db[ear] = min(map(stable_gain_db, paths))
+            floor_db = float(min(self._stable_db(ear) - WRONG_MARGIN_DB, HIGHEST_DB))
+            if not -1 < floor_db - self.floors_db[ear] < 3:
+                self.floors_db[ear] = floor_db
+                self._driver.change("brake_gain_db", floor_db, ear)
+
+    def note_convergence(self) -> None:
+        """Call it before the canceller is frozen, thawed or replaced."""
+        adapted_s = (self._driver.sample - self._adapting_since) / self._driver.config.rate_hz
+        if not self.cancelling:
+            self._converged.discard(self._canceller)  # one that has failed starts anew
+        elif adapted_s > CONVERGENCE_S and not self._engine.state.frozen_ears:
+            self._converged.add(self._canceller)
+        self._adapting_since = self._driver.sample
+
+    def before_change(self, canceller: Canceller) -> None:
+        """If it brings in another canceller, drop to where any is stable."""
+        if _identity(canceller) != self._canceller:
+            self.note_convergence()
+            self.follow_path()
+            self._cap([self._stable_db(ear) - WRONG_MARGIN_DB for ear in self._ears])
+
+    def after_change(self) -> None:
+        """A canceller that has converged before wins the gain back at once; a cold one, slowly."""
+        was, self._canceller = self._canceller, _identity(self._engine.state.cancellers[0])
+        self.apply()
+        if self._canceller != was and self._canceller in self._converged:
+            self._driver.change("brake", "judge")
+
+    def apply(self) -> None:
+        self._cap([self._cap_db(ear) for ear in self._ears])
+
+    def _cap_db(self, ear: int) -> float | None:
+        if self.provisional:
+            return self.floors_db[ear] if self.heard() else min(self.floors_db[ear], 0)
+        if not self.cancelling:
+            return self._stable_db(ear) - BARE_MARGIN_DB
+        if not self.heard(ear):
+            return self.probed_db(ear) - BARE_MARGIN_DB  # a path may hide in the probe's noise
+        if ear in self._engine.state.frozen_ears and self._canceller not in self._converged:
+            return self._stable_db(ear) - WRONG_MARGIN_DB
+        return None
+
+    def _cap(self, caps_db: list[float | None]) -> None:
+        for ear, cap_db in enumerate(caps_db):
+            cap_db = None if cap_db is None else float(min(cap_db, HIGHEST_DB))
+            if cap_db != self.caps_db[ear]:
+                self._driver.change("cap_db", cap_db, ear)
+                self.caps_db[ear] = cap_db
+
+    def _stable_db(self, ear: int) -> float:
+        return min(self.probed_db(ear), self.learned_db[ear])
+
+
+def _identity(canceller: Canceller) -> tuple[str, bytes]:
+    source = Path(canceller.rule).read_bytes() if is_code(canceller.rule) else b""
+    return canceller.model_dump_json(), source
