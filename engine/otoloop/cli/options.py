@@ -1,7 +1,11 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -23,3 +27,26 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override one setting; repeat for more."),
 ]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command's parameter be a dataclass, whose fields are options that commands share."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {x.name: x.annotation for x in own if is_dataclass(x.annotation)}
+    spread = [
+        option.replace(kind=option.KEYWORD_ONLY)
+        for x in own
+        for option in (
+            inspect.signature(x.annotation).parameters.values() if x.name in groups else [x]
+        )
+    ]
+
+    @wraps(command)
+    def gathering(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{x.name: values.pop(x.name) for x in fields(group)})
+        command(**values)
+
+    vars(gathering)["__signature__"] = inspect.Signature(spread)
+    gathering.__annotations__ = {option.name: option.annotation for option in spread}
+    return gathering

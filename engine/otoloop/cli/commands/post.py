@@ -1,11 +1,12 @@
 """Commands that apply post-processors to a sound file."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from otoloop.cli.options import Folder, Json, Overwrite, Picture, Settings
+from otoloop.cli.options import Folder, Json, Overwrite, Picture, Settings, grouped
 from otoloop.cli.output import print_json, progress_bar
 
 app = typer.Typer()
@@ -18,10 +19,19 @@ Dictionary = Annotated[
 Seed = Annotated[int | None, typer.Option(metavar="N", help="Seed of every random choice.")]
 
 
+@dataclass(frozen=True)
+class Writing:
+    out: Folder
+    picture: Picture = None
+    overwrite: Overwrite = False
+    as_json: Json = False
+
+
 @app.command()
+@grouped
 def separate(
     sound: Sound,
-    out: Folder,
+    writing: Writing,
     method: Annotated[
         str, typer.Option(metavar="NAME", help="complex-nmf, nmf, euclidean-nmf, vem or em.")
     ] = "complex-nmf",
@@ -35,19 +45,17 @@ def separate(
     ] = None,
     settings: Settings = None,
     seed: Seed = None,
-    picture: Picture = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
 ) -> None:
     """Split a mixture into source1.wav, source2.wav and so on."""
     options = _options(settings, model=model, sources=sources, seed=seed)
-    _apply(method, sound, out, options, picture, overwrite, as_json, guide)
+    _apply(method, sound, options, writing, guide)
 
 
 @app.command()
+@grouped
 def code(
     sound: Sound,
-    out: Folder,
+    writing: Writing,
     model: Dictionary = None,
     coder: Annotated[
         str | None, typer.Option(metavar="NAME", help="omp (the default), ormp, mp, lasso or vq.")
@@ -57,33 +65,29 @@ def code(
         float | None, typer.Option(metavar="DB", help="Stop each frame at this error.")
     ] = None,
     settings: Settings = None,
-    picture: Picture = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
 ) -> None:
     """Rebuild a sound from a few atoms a frame: coded.wav and residual.wav."""
     options = _options(settings, model=model, coder=coder, atoms=atoms, snr_db=snr_db)
-    _apply("code", sound, out, options, picture, overwrite, as_json)
+    _apply("code", sound, options, writing)
 
 
 @app.command()
+@grouped
 def denoise(
     sound: Sound,
-    out: Folder,
+    writing: Writing,
     model: Dictionary = None,
     settings: Settings = None,
-    picture: Picture = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
 ) -> None:
     """Remove steady noise, which it measures itself: denoised.wav and noise.wav."""
-    _apply("denoise", sound, out, _options(settings, model=model), picture, overwrite, as_json)
+    _apply("denoise", sound, _options(settings, model=model), writing)
 
 
 @app.command()
+@grouped
 def post(
     sound: Sound,
-    out: Folder,
+    writing: Writing,
     steps: Annotated[
         list[str],
         typer.Option(
@@ -92,9 +96,6 @@ def post(
             help="A method's name, or 'method: NAME, KEY: VALUE, ...'; repeat to chain.",
         ),
     ],
-    picture: Picture = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
 ) -> None:
     """Apply any post-processor, or a chain of them. `otoloop methods` lists them."""
     from otoloop.offline.chain import run_chain
@@ -106,10 +107,13 @@ def post(
         else step
         for step in steps
     ]
+    out, picture = writing.out, writing.picture
     with progress_bar("post") as progress:
-        results = run_chain(entries, sound, out, progress, picture=picture, overwrite=overwrite)
+        results = run_chain(
+            entries, sound, out, progress, picture=picture, overwrite=writing.overwrite
+        )
     files = [path for result in results for path in result.files.values()]
-    if as_json:
+    if writing.as_json:
         print_json({"steps": [{"files": x.files, **x.report} for x in results], "picture": picture})
         return
     for path in filter(None, [*files, picture]):
@@ -156,15 +160,13 @@ def _options(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
 def _apply(
     method: str,
     sound: Path,
-    out: Path,
     options: dict[str, Any],
-    picture: Path | None,
-    overwrite: bool,
-    as_json: bool,
+    writing: Writing,
     guides: list[Path] | None = None,
 ) -> None:
     from otoloop.offline.runner import run_file
 
+    out, picture = writing.out, writing.picture
     with progress_bar(method) as progress:
         result = run_file(
             method,
@@ -174,9 +176,9 @@ def _apply(
             guides=guides or (),
             picture=picture,
             progress=progress,
-            overwrite=overwrite,
+            overwrite=writing.overwrite,
         )
-    if as_json:
+    if writing.as_json:
         print_json({"method": method, "files": result.files, "picture": picture, **result.report})
         return
     _print_figures(result.report)
