@@ -1,5 +1,6 @@
 """Finds stages and cancellers by name. A part's module is imported only when it is asked for."""
 
+import inspect
 import pkgutil
 from functools import cache
 from importlib import import_module
@@ -54,6 +55,9 @@ def _from_another_package(name: str) -> object:
         hint = nearest(name, [*built_in_stages(), *others])
         raise OtoloopError(f"There is no stage '{name}'. {hint} Your own file ends in .py or .c.")
     try:
-        return others[name].load()
+        found = others[name].load()
     except (ImportError, AttributeError) as error:
         raise OtoloopError(f"Cannot load the stage '{name}': {error}.") from None
+    if isinstance(found, type) and not _is_stage(found):  # written as a user's file is
+        return pkgutil.resolve_name(FILE_STAGES)(Path(inspect.getfile(found)))
+    return found

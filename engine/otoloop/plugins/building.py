@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from otoloop import files
 from otoloop.errors import OtoloopError
+from otoloop.files import file_digest
 from otoloop.plugins.loading import Code, load
 from otoloop.plugins.source import Description, Source, Target
 
@@ -33,11 +33,13 @@ def build(source: Source, target: Target) -> Code:
     return load(source, target, describe(source), folder, result["layout"])
 
 
-def file_digest(path: str) -> str | None:
+def stamp(path: str) -> list[int] | None:
+    """Differs once the file has been written to."""
     try:
-        return files.file_digest(Path(path))
+        status = Path(path).stat()
     except OSError:
         return None
+    return [status.st_size, status.st_mtime_ns]
 
 
 def _entry(source: Source, target: Target | None) -> tuple[Path, dict[str, Any]]:
@@ -60,11 +62,12 @@ def _still_valid(folder: Path, source: Source) -> dict[str, Any] | None:
     """An entry holds while its own files, and any that the user's code read, are the same."""
     try:
         result: dict[str, Any] = json.loads((folder / "result.json").read_bytes())
+        whole = all(file_digest(folder / name) == was for name, was in result["made"].items())
     except (OSError, ValueError):
         return None
-    moved = result["read"] and result["places"] != [source.folder, str(Path.cwd())]
-    known = result["read"] | {str(folder / name): was for name, was in result["made"].items()}
-    return None if moved or any(file_digest(f) != was for f, was in known.items()) else result
+    moved = result["places"] not in (None, [source.folder, str(Path.cwd())])
+    stale = any(stamp(path) != was for path, was in result["read"].items())
+    return result if whole and not moved and not stale else None
 
 
 def _run_child(source: Source, job: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -104,7 +107,7 @@ def _toolchain(is_c: bool) -> list[Any]:
         binding.get_host_cpu_name(),
         binding.get_host_cpu_features().flatten(),
         os.environ.get("CC") if is_c else sys.version,
-        [file_digest(str(file)) for file in [*sorted(ours), _kernel.__file__]],
+        [file_digest(file) for file in [*sorted(ours), Path(_kernel.__file__)]],
     ]
 
 

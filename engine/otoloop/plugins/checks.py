@@ -3,26 +3,23 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from otoloop.core.kernel import HOP, Pointer, ffi, lib
+from otoloop.core.kernel import HOP, Pointer, lib
 from otoloop.plugins.loading import Code, Declared
-from otoloop.plugins.measuring import (
-    GAIN_TOLERANCE_DB,
+from otoloop.plugins.measuring import GAIN_TOLERANCE_DB, measure
+from otoloop.plugins.source import Description, RefusalError, Target
+from otoloop.plugins.trials import (
+    CancellerTrial,
     Counts,
     FailedError,
     Signal,
-    Trial,
-    floats,
-    measure,
+    StageTrial,
     uneven_blocks,
     whole_hops,
 )
-from otoloop.plugins.source import Description, RefusalError, Target
 
 MAX_LOAD = 0.5  # of one core
 MAX_HOP_S = 0.002
@@ -71,9 +68,7 @@ def _explained(target: Target, replay: Replay | None, values: str) -> Iterator[N
             if replay is None:
                 raise RefusalError("it fails, gives NaN, or leaves output unwritten.") from None
             replay(*failure.again())
-            raise RefusalError(
-                "it gives NaN or infinity, or allocates, as a copy between overlapping slices does."
-            ) from None
+            raise RefusalError("it gives NaN or infinity.") from None
     except RefusalError as refusal:
         raise RefusalError(values + refusal.reason, refusal.line) from None
 
@@ -130,7 +125,7 @@ def _check_stage(
 
     _check_channels_and_latency(declared, code.declare(defaults), target)
     rate_hz, ears = target.rate_hz, target.ears
-    trial = Trial(create, rate_hz, ears * declared.inputs, ears * declared.outputs)
+    trial = StageTrial(create, rate_hz, ears * declared.inputs, ears * declared.outputs)
     glimpse = _test_sound(trial.inputs, rate_hz, 0.02)
     _check_speed(lambda: trial.hop_times_s(glimpse), rate_hz, 1)
     sound = _test_sound(trial.inputs, rate_hz, 1 if values == defaults else 0.25)
@@ -139,10 +134,10 @@ def _check_stage(
     _check_set(create(), values, rate_hz)
     if not declared.peak_gain_db < np.inf:
         raise RefusalError(f"its peak_gain_db is {declared.peak_gain_db}, or raises.")
-    measured = measure(trial)
+    measured = measure(trial, 2 if values == defaults else 0.5)
     if measured.latency > declared.latency:
         raise RefusalError(
-            f"its latency is {measured.latency} samples, but it declares {declared.latency}."
+            f"its latency in samples is {measured.latency}, but it declares {declared.latency}."
         )
     if measured.peak_gain_db > declared.peak_gain_db + GAIN_TOLERANCE_DB:
         raise RefusalError(
@@ -178,53 +173,6 @@ def _check_channels_and_latency(declared: Declared, by_default: Declared, target
         raise RefusalError(f"its latency must be 0 to {most} samples, not {declared.latency}.")
 
 
-@dataclass
-class _CancellerTrial:
-    """An open loop: noise is played, and comes back through a short path."""
-
-    create: Callable[[], Pointer]
-    played: Signal
-
-    def __post_init__(self) -> None:
-        self.frames = len(self.played)
-        self.played = np.pad(self.played, (lib.OTO_HISTORY, HOP))
-        self.mic = 0.1 * np.roll(self.played, 2) + 0.03 * np.roll(self.played, 999)
-
-    def run(self, counts: Counts, adapting: bool = True) -> Signal:
-        out = np.zeros_like(self.mic)
-        canceller = self.create()
-        done = self._call(canceller, self._span(out, adapting), counts)
-        if done == len(counts):
-            return out[None, lib.OTO_HISTORY : lib.OTO_HISTORY + self.frames]
-        at = int(counts[:done].sum())
-
-        def again() -> tuple[Pointer, Signal, Signal]:
-            self._call(fresh := self.create(), self._span(out, adapting), counts[:done])
-            now = np.arange(counts[done]) + at + lib.OTO_HISTORY
-            rows = sliding_window_view(self.played, fresh.length)[now - fresh.length + 1, ::-1]
-            return fresh, rows.copy(), self.mic[now]
-
-        raise FailedError(at, again)
-
-    def hop_times_s(self) -> NDArray[np.float64]:
-        out, one, times = np.zeros_like(self.mic), whole_hops(HOP), []
-        canceller, span = self.create(), self._span(out, True)
-        for _ in range(self.frames // HOP):
-            began = time.thread_time()
-            self._call(canceller, span, one)
-            times.append(time.thread_time() - began)
-        return np.array(times)
-
-    def _span(self, out: Signal, adapting: bool) -> Pointer:
-        signals = {"reference": self.played, "mic": self.mic, "cancelled": out}
-        starts = {name: floats(signal) + lib.OTO_HISTORY for name, signal in signals.items()}
-        return ffi.new("oto_span *", starts | {"loop": 128, "gain": 1, "adapting": adapting})
-
-    def _call(self, canceller: Pointer, span: Pointer, counts: Counts) -> int:
-        calls = ffi.from_buffer("int[]", counts)
-        return int(lib.oto_try_canceller(canceller, span, calls, len(counts)))
-
-
 def _check_canceller(
     code: Code, target: Target, values: list[float], defaults: list[float], tick: Callable[[], None]
 ) -> None:
@@ -240,9 +188,9 @@ def _check_canceller(
         return made
 
     rate_hz, copies = target.rate_hz, target.ears * target.inputs
-    glimpse = _CancellerTrial(create, _test_sound(1, rate_hz, 0.02)[0])
+    glimpse = CancellerTrial(create, _test_sound(1, rate_hz, 0.02)[0])
     _check_speed(glimpse.hop_times_s, rate_hz, copies)
-    trial = _CancellerTrial(create, _test_sound(1, rate_hz, 1 if values == defaults else 0.25)[0])
+    trial = CancellerTrial(create, _test_sound(1, rate_hz, 1 if values == defaults else 0.25)[0])
     # A range may reach to where the filter diverges, which the engine survives.
     with suppress(*([] if values == defaults else [FailedError])):
         _check_blocks(trial.run, trial.frames)

@@ -17,7 +17,6 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba import carray, types
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted, overload, overload_method
 from numpy.typing import NDArray
 
@@ -32,11 +31,11 @@ RUN, UPDATE = lib.OTO_OWN_RUN, lib.OTO_OWN_UPDATE
 State = dict[str, NDArray[Any]]
 
 # In numba's annotated listing: a line that makes an array or a container, or calls out.
-_MAKES = re.compile(
+_MAKES = (
     r"= (arrayexpr|build_list|build_map|build_set)"
     r"|= (call|(inplace_)?binop|unary|getitem.*array\(bool).*(-> |:: )(array|list|List|Dict|set)"
 )
-_CALLS_OUT = re.compile(r"print|random|linalg|objmode|\bdot\b|matmul|ExternalFunction")
+_CALLS_OUT = r"\b(print|random|linalg|objmode|dot|matmul|ExternalFunction\w*)\b"
 
 
 def compile_class(file: PythonFile, state: State, folder: Path) -> np.dtype[Any]:
@@ -50,6 +49,8 @@ def compile_class(file: PythonFile, state: State, folder: Path) -> np.dtype[Any]
         if not widened:
             break
         state = state | widened
+    if line := functions.first_line(r"attr=flat\)"):
+        raise RefusalError("numba does not check indices into `flat`. Use ravel().", line)
     (folder / "code.o").write_bytes(_machine_code(callback, functions))
     (folder / "state").write_bytes(np.array(tuple(state.values()), dtype).tobytes())
     return dtype
@@ -59,7 +60,7 @@ class _Functions:
     """The file's functions and the class's methods, each compiled if something calls it."""
 
     def __init__(self, file: PythonFile) -> None:
-        self._path, self._is_stage = file.path, file.description.kind == "stage"
+        self._file, self._is_stage = file, file.description.kind == "stage"
         # A stage's sums keep their order, or they would depend on the block's length. A canceller
         # takes one sample a call, so its loops over taps are free to use vectors.
         jit = numba.njit(error_model="numpy", fastmath=False if self._is_stage else {"reassoc"})
@@ -79,7 +80,13 @@ class _Functions:
         entry = self._stage_entry(state) if self._is_stage else self._canceller_entry(state)
         try:
             return numba.cfunc(signature, error_model="numpy")(entry)
-        except (NumbaError, UnsupportedBytecodeError) as error:
+        except KeyError as error:
+            name = str(error.args[0])
+            raise RefusalError(
+                f"it does not compile: `__init__` gives self.{name} no number or array of numbers.",
+                self._file.line_with(rf"\.{re.escape(name)}\b"),
+            ) from None
+        except Exception as error:  # numba has no one class for code that it cannot compile
             raise self._refusal(str(error)) from None
 
     def _stage_entry(self, state: State) -> Any:
@@ -118,11 +125,18 @@ class _Functions:
     def listing(self) -> Iterator[tuple[int, str]]:
         """Each line of the file that was compiled, and numba's typed instructions for it."""
         for function in self._all:
-            if function.py_func.__code__.co_filename == self._path and function.signatures:
+            if function.py_func.__code__.co_filename == self._file.path and function.signatures:
                 function.inspect_types(text := io.StringIO(), function.signatures[-1])
                 parts = re.split(r"# --- LINE (\d+) ---", text.getvalue())
                 for line, said in zip(parts[1::2], parts[2::2], strict=True):
-                    yield int(line), "\n".join(re.findall(r"(?m)^\s*#   (.*)", said))
+                    instructions = "\n".join(re.findall(r"(?m)^\s*#   (.*)", said))
+                    yield (
+                        int(line),
+                        re.sub(r"Var\(.*?:\d+\)|Record\(.*?\d;True\)", "", instructions),
+                    )
+
+    def first_line(self, pattern: str) -> int | None:
+        return min((n for n, said in self.listing() if re.search(pattern, said)), default=None)
 
     def narrowed(self, state: State) -> Iterator[tuple[str, type]]:
         """The numbers of the state that are assigned values which they cannot hold."""
@@ -137,14 +151,16 @@ class _Functions:
     def _refusal(self, message: str) -> RefusalError:
         message = re.sub(r"\x1b\[[0-9;]*m", "", message)
         places = re.findall(r'File "(.*)", line (\d+)', message)
-        lines = [int(line) for path, line in places if Path(path).name == Path(self._path).name]
+        lines = [
+            int(line) for path, line in places if Path(path).name == Path(self._file.path).name
+        ]
         said = [line.strip() for line in message.splitlines() if line.strip()]
         said = [line for line in said if not line.startswith("Failed in")]
         reason = re.sub(r"Record\(.*?;\d+;(True|False)\)", "self", " ".join(said[:3]))
         reason = re.split(r' (File "|During:|There are \d+ candidate)', reason)[0]
-        if missing := re.search(r"(?:Field|attribute) '(\w+)'.*(record|Record)", message):
-            reason = f"`__init__` must give self.{missing[1]} a number or an array of numbers"
-        elif not lines and "setitem" in reason:
+        if unknown := re.search(r"name '(\w+)' is not defined", reason):
+            return RefusalError(f"{unknown[0]}.", self._file.line_with(rf"\b{unknown[1]}\b"))
+        if not lines and "setitem" in reason:
             reason = f"`{'peak_gain_db' if self._is_stage else 'cancel'}` must return one number"
         return RefusalError(f"it does not compile: {reason[:400].rstrip('.')}.", *lines[:1])
 
@@ -199,10 +215,7 @@ def _machine_code(callback: Any, functions: _Functions) -> bytes:
 
 
 def _forbidden_call(names: list[str], functions: _Functions) -> RefusalError:
-    def first_line(pattern: re.Pattern[str]) -> int | None:
-        return min((n for n, said in functions.listing() if pattern.search(said)), default=None)
-
-    if any(map(symbols.allocates, names)) and (line := first_line(_MAKES)):
+    if any(map(symbols.allocates, names)) and (line := functions.first_line(_MAKES)):
         return RefusalError(
             "it allocates. Make arrays in `__init__`, and write arithmetic on arrays as a loop.",
             line,
@@ -210,5 +223,5 @@ def _forbidden_call(names: list[str], functions: _Functions) -> RefusalError:
     return RefusalError(
         "it calls code that may allocate, lock or need the interpreter, such as print, random"
         f" numbers or BLAS ({names[0]}).",
-        first_line(_CALLS_OUT),
+        functions.first_line(_CALLS_OUT),
     )

@@ -1,6 +1,7 @@
 """Runs a user's Python file as plain Python, to find its class and its state. In the child."""
 
 import linecache
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -95,6 +96,14 @@ class PythonFile:
             else:
                 for played, mic in zip(*signals, strict=True):
                     self._plain.cancel(played, mic)
+        if line := self.line_with(r"(\b[\w.]+)\[.*:.*\] *[-+*]?= *\1\["):
+            raise RefusalError(
+                "it allocates, to copy between slices that overlap. Use a loop.", line
+            )
+
+    def line_with(self, pattern: str) -> int | None:
+        lines = enumerate(linecache.getlines(self.path), 1)
+        return next((n for n, line in lines if re.search(pattern, line.split("#")[0])), None)
 
 
 def _users_class(module: ModuleType) -> Any:

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from otoloop.core.kernel import lib
-from otoloop.files import write_text
+from otoloop.files import file_digest, write_text
 from otoloop.plugins import checks
-from otoloop.plugins.building import file_digest
+from otoloop.plugins.building import stamp
 from otoloop.plugins.c_file import CFile
 from otoloop.plugins.loading import load
 from otoloop.plugins.python_file import PythonFile
@@ -66,7 +66,8 @@ def work(source: Source, target: Target | None, folder: Path, dog: Watchdog) -> 
     layout: dict[str, int] = {}
     replay = None
     state = file.start(target) if target and isinstance(file, PythonFile) else {}
-    digests = {} if source.is_c else {path: file_digest(path) for path in sorted(read)}
+    stamps = {} if source.is_c else {path: stamp(path) for path in sorted(read)}
+    is_local = any(not p.startswith(sys.base_prefix) and "site-packages" not in p for p in stamps)
     if target and isinstance(file, PythonFile):
         from otoloop.plugins.compiling import compile_class
 
@@ -82,25 +83,24 @@ def work(source: Source, target: Target | None, folder: Path, dog: Watchdog) -> 
     return {
         "description": asdict(description),
         "layout": layout,
-        "made": {path.name: file_digest(str(path)) for path in folder.iterdir() if path.is_file()},
-        "read": digests,
-        "places": [source.folder, str(Path.cwd())],
+        "made": {path.name: file_digest(path) for path in folder.iterdir() if path.is_file()},
+        "read": stamps,
+        "places": [source.folder, str(Path.cwd())] if is_local else None,
     }
 
 
 def _files_read() -> set[str]:
-    """Fills with the data and modules that get opened, other than installed ones."""
+    """Fills with the data and the modules that get opened, on which compiled code may depend."""
     paths: set[str] = set()
-    ours = str(Path(__file__).parents[1])
-    installed = (sys.prefix, sys.base_prefix, ours, "/proc/", "/sys/", "/dev/")
+    ignored = (str(Path(__file__).parents[1]), "/proc/", "/sys/", "/dev/")
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_WRONLY:
+        if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & os.O_CREAT:
             path = os.fsdecode(arguments[0])
             if path.endswith(".pyc"):
                 path = re.sub(r"__pycache__.(\w+)\..*", r"\1.py", path)
             path = str(Path(path).absolute())
-            if not path.startswith(installed) and "site-packages" not in path:
+            if not path.startswith(ignored):
                 paths.add(path)
 
     sys.addaudithook(note)
