@@ -10,8 +10,9 @@ host_api: null  # the quickest that has the device: JACK, ASIO, Core Audio, ALSA
 rate_hz: 48000
 block_frames: 64  # 1.3 ms. If `otoloop doctor` finds xruns, try 128.
 
-# From 1, left ear first. With one ear, the first is used. Turn direct monitoring off, and give an
-# electret microphone its own supply: 48 V phantom power may destroy it.
+# From 1, left ear first. With one ear, the first is used. With rear microphones, list each ear's,
+# front first: [[1, 2], [3, 4]]. Turn direct monitoring off, and give an electret microphone its own
+# supply: 48 V phantom power may destroy it.
 input_channels: [1, 2]
 output_channels: [1, 2]
 

@@ -14,6 +14,7 @@ from otoloop.core.kernel import ffi, lib
 from otoloop.live import Rig, Session, SoftwareEarpiece
 from otoloop.live.devices import Endpoint, buffering, rates_to_try
 from otoloop.live.driver import Driver
+from otoloop.live.opening import open_device
 from otoloop.live.routing import route
 
 CARD = Endpoint(0, "card", "ALSA", 2, 2, 44_100, 384 / 44_100)
@@ -39,6 +40,21 @@ def test_buffers_within_the_budget_are_tried_before_the_hosts_own(host_api, rate
 def test_a_short_buffer_set_in_an_asio_panel_is_kept():
     card = replace(CARD, host_api="ASIO", latency_s=0.001)
     assert buffering(Rig(), card, 48_000) == [(None, None)]
+
+
+def test_jack_is_never_asked_for_a_block():
+    server = replace(CARD, host_api="JACK Audio Connection Kit")
+    assert buffering(Rig(block_frames=64), server, 48_000) == [(None, None)]
+
+
+def test_the_simulated_device_is_calibrated_for_any_layout():
+    need_jack()
+    bands = {"frequencies_hz": [250, 500, 1000, 2000, 4000, 6000], "gain_db": 20}
+    config = load_config("default", {"microphones": 3, "fitting.right": bands})
+    with open_device(Rig(device="simulated", block_frames=512), config) as device:
+        routing = route(config, device)
+    assert [port.channel for port in (*routing.microphones, *routing.receivers)] == [4, 5, 6, 2]
+    assert (routing.ceiling_db_spl, routing.ceiling_dbfs) == (100, -20)
 
 
 def test_a_late_period_is_one_xrun_whether_or_not_the_host_reports_it():

@@ -75,6 +75,8 @@ def rates_to_try(rig: Rig, source: Endpoint, sink: Endpoint) -> tuple[int, ...]:
 def buffering(rig: Rig, sink: Endpoint, rate_hz: int) -> list[tuple[int | None, float | None]]:
     """Blocks in frames and latencies in seconds to ask for, the best first; None leaves it to the
     host. A host's own low latency may pass the delay budget: ALSA's buffer is 512 frames."""
+    if "JACK" in sink.host_api:  # the server decides, and asking for a block adds one of delay
+        return [(None, None)]
     if rig.latency_ms:
         return [(rig.block_frames, rig.latency_ms / 1000)]
     if rig.block_frames:

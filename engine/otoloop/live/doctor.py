@@ -54,7 +54,8 @@ def _check_loop(driver: Driver) -> list[Check]:
         checks = [Check("path", True, finding)]
     delay = probing.whole_delay(driver, bool(heard))
     checks.append(Check("delay", not delay.advice, str(delay)))
-    if driver.routing.calibrated:
+    entries = (port.calibration for port in driver.routing.microphones)
+    if any(entry and entry.probe_return_db is not None for entry in entries):
         fault = turned_knob(driver.routing, responses)
         checks.append(Check("calibration", not fault, fault or "The probe is no louder than then."))
     return checks

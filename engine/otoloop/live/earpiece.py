@@ -106,12 +106,13 @@ class Acoustics:
             ChannelCalibration(
                 device=device,
                 input_channel=channel + 1,
-                output_channel=channel // self.microphones + 1,
+                output_channel=ear + 1,
                 mic_db_spl=FULL_SCALE_DB_SPL,
                 receiver_db_spl=FULL_SCALE_DB_SPL,
                 receiver_readings=readings,
             )
             for channel in range(self.channels)
+            for ear in range(self.ears)
         )
 
     def use_path(self, index: int) -> None:

@@ -68,17 +68,15 @@ class Measurement:
         for channel, name in enumerate(self.names or [""]):
             path, error, colour = self.taps[:, channel], self.error[:, channel], f"C{channel}"
             impulse.plot(1000 * np.arange(len(path)) / self.rate_hz, path, colour)
-            label = (
-                f"{name}{': ' * bool(name)}stable up to {self.stable_gain_db[channel]:.1f} dB of"
-                f" gain; error {self.snr_db[channel]:.0f} dB under the path"
-            )
+            gain_db, snr_db = self.stable_gain_db[channel], self.snr_db[channel]
+            label = f"{name or 'path'}: stable to {gain_db:.1f} dB of gain, SNR {snr_db:.0f} dB"
             spectrum.plot(khz, to_db(np.fft.rfft(path, size)), colour, label=label)
             spectrum.plot(khz, to_db(np.fft.rfft(error, size)), f"{colour}:", lw=1)
         impulse.set(xlabel="Time after the round trip (ms)", ylabel="Impulse response")
         top_db = -min(self.stable_gain_db)
         spectrum.set(
             xlabel="Frequency (kHz)",
-            ylabel="Gain, and its error (dB)",
+            ylabel="Gain, and error dotted (dB)",
             ylim=(top_db - 70, top_db + 5),
         )
         figure.legend(loc="outside lower center", frameon=False, fontsize="small", ncols=2)

@@ -103,7 +103,7 @@ def _shorter_round_trip(driver: Driver) -> str:
     """The host's period sets the delay. A block under it only cuts the period up."""
     device, period = driver.routing.device, driver.counts.period_frames
     if "JACK" in device.host_api:
-        how = "Shorten it in the JACK server's settings"
+        how = "Shorten it in the JACK server's settings (for the software earpiece, --block)"
     elif period > driver.counts.block_frames:
         how = "--block cannot shorten it: look in the driver's or the sound server's settings"
     elif driver.block_s > 1.5 * PERIOD_S:

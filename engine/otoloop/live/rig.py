@@ -30,13 +30,13 @@ class Rig(Settings):
         None, description="Such as ALSA, JACK, Core Audio, WASAPI or ASIO; null for the quickest."
     )
     rate_hz: Annotated[int, Field(ge=8_000, le=384_000)] | None = Field(
-        None, description="The device's rate, in Hz; null for its own."
+        None, description="The device's rate, in Hz; null to choose one."
     )
     block_frames: Annotated[int, Field(ge=8, le=8192)] | None = Field(
-        None, description="Frames in a block; null for the host's own, which may vary."
+        None, description="Frames in a block; null for what suits the delay budget."
     )
     latency_ms: Annotated[float, Field(gt=0, le=200)] | None = Field(
-        None, description="Buffering to ask for each way, in ms; null for the host's low setting."
+        None, description="Buffering to ask for each way, in ms; null to go by the block."
     )
     input_channels: tuple[Channel | tuple[Channel, ...], ...] | None = Field(
         None,
