@@ -75,5 +75,6 @@ def _check_xruns(driver: Driver, earlier: int) -> Check:
     )
     if timing.xruns == earlier:
         return Check("xruns", True, finding)
-    advice = " Use a larger --block, close other programs, and allow real-time priority."
+    larger = "period in the JACK server" if "JACK" in driver.routing.device.host_api else "--block"
+    advice = f" Use a larger {larger}, close other programs, and allow real-time priority."
     return Check("xruns", False, finding + advice)
