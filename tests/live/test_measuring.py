@@ -7,6 +7,7 @@ import pytest
 from scipy.signal import resample_poly
 
 from live.rigs import STABLE_DB, SimulatedAid, misalignment_db, speech
+from otoloop import load_config
 from otoloop.live import measure
 from otoloop.live.earpiece import at_level
 from otoloop.paths import modelled_path, read_path
@@ -35,6 +36,15 @@ def test_measured_paths_under_real_speech(data, plug, name, rate_hz):
     path = resample_poly(read_path(file, 16_000), rate_hz // 100, 160) * 16_000 / rate_hz
     plug(rate_hz=rate_hz, paths=[path], sound=at_level(talker, PROBE_DBFS - 20))
     assert misalignment_db(measure("any").taps[:, 0], read_path(file, 16_000)) < -30
+
+
+def test_a_measured_pair_of_microphones_under_real_speech(data, plug):
+    talker = read_sound(sorted((data / "speech").glob("*.flac"))[0], 16_000)[0][:, 0]
+    pair = [read_path(data / "paths" / place / "bte3_free.wav", 16_000) for place in (".", "rear")]
+    sound = at_level(talker, PROBE_DBFS - 20)
+    plug(rate_hz=16_000, paths=[np.column_stack(pair)], sound=sound, microphones=2)
+    found = measure("any", load_config("default", {"microphones": 2})).taps.T
+    assert max(map(misalignment_db, found, pair)) < -30
 
 
 def test_each_microphone_has_a_path_of_its_own(cli, plug, tmp_path):

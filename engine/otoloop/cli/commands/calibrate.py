@@ -23,9 +23,10 @@ SIDES = "left", "right"
 
 
 @app.command("calibrate")
+@options.grouped
 def calibrate_command(
     rig: Annotated[Path, typer.Option(metavar="FILE", help="The profile to update, or to make.")],
-    device: rig_options.Device = None,
+    hardware: rig_options.Hardware,
     ear: Annotated[
         str | None, typer.Option(metavar="SIDE", help="left or right; by default the first listed.")
     ] = None,
@@ -50,12 +51,6 @@ def calibrate_command(
     out_of_ear: Annotated[
         bool, typer.Option("--out-of-ear", help="Confirm that nobody wears the earpiece.")
     ] = False,
-    output_device: rig_options.OutputDevice = None,
-    host_api: rig_options.HostApi = None,
-    rate: rig_options.Rate = None,
-    block: rig_options.Block = None,
-    inputs: rig_options.Inputs = None,
-    outputs: rig_options.Outputs = None,
     json: options.Json = False,
 ) -> None:
     """Tie one ear to dB SPL, out of the ear. With no readings given, it asks step by step."""
@@ -78,16 +73,7 @@ def calibrate_command(
         _checked(calibrator_db_spl)
     metered = [_checked(db) for db in (meter_db_spl, second_meter_db_spl) if db is not None]
     existing = str(rig.resolve()) if rig.exists() else None
-    profile = rig_options.load(
-        existing,
-        device=device,
-        output_device=output_device,
-        host_api=host_api,
-        rate=rate,
-        block=block,
-        inputs=inputs,
-        outputs=outputs,
-    )
+    profile = hardware.load(existing)
     one_ear = _one_ear(profile, ear)
     microphones = len(one_ear.earpieces()[0].inputs)
     if microphone > microphones:

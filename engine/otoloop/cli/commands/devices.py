@@ -31,17 +31,12 @@ def devices_command(json: options.Json = False) -> None:
 
 
 @app.command("doctor")
+@options.grouped
 def doctor_command(
-    device: rig_options.Device = None,
+    hardware: rig_options.Hardware,
     rig: rig_options.Rig = None,
     config: options.Config = "default",
     settings: options.Settings = None,
-    output_device: rig_options.OutputDevice = None,
-    host_api: rig_options.HostApi = None,
-    rate: rig_options.Rate = None,
-    block: rig_options.Block = None,
-    inputs: rig_options.Inputs = None,
-    outputs: rig_options.Outputs = None,
     json: options.Json = False,
 ) -> None:
     """Check a rig for silence, clipping, drift, xruns and delay. It plays only a quiet probe."""
@@ -51,16 +46,7 @@ def doctor_command(
     from otoloop.settings import parse_assignments
 
     resolved = load_config(config, parse_assignments(settings))
-    profile = rig_options.load(
-        rig,
-        device=device,
-        output_device=output_device,
-        host_api=host_api,
-        rate=rate,
-        block=block,
-        inputs=inputs,
-        outputs=outputs,
-    )
+    profile = hardware.load(rig)
     with ending_well():
         checks = examine(profile, resolved)
     faults = [check.name for check in checks if not check.ok]

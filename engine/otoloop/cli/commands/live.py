@@ -15,8 +15,9 @@ app = typer.Typer()
 
 
 @app.command("live")
+@options.grouped
 def live_command(
-    device: rig_options.Device = None,
+    hardware: rig_options.Hardware,
     rig: rig_options.Rig = None,
     config: options.Config = "default",
     settings: options.Settings = None,
@@ -33,12 +34,6 @@ def live_command(
             " canceller changes only that. By default, nlms.",
         ),
     ] = None,
-    output_device: rig_options.OutputDevice = None,
-    host_api: rig_options.HostApi = None,
-    rate: rig_options.Rate = None,
-    block: rig_options.Block = None,
-    inputs: rig_options.Inputs = None,
-    outputs: rig_options.Outputs = None,
     json: options.Json = False,
 ) -> None:
     """Run the aid. It measures the loop with a short quiet probe, and then fades in."""
@@ -56,16 +51,7 @@ def live_command(
     if not seconds > 0:
         raise OtoloopError(f"--seconds must be above 0, not {seconds:g}.")
     resolved, pair = compare(load_config(config, parse_assignments(settings)), versus)
-    profile = rig_options.load(
-        rig,
-        device=device,
-        output_device=output_device,
-        host_api=host_api,
-        rate=rate,
-        block=block,
-        inputs=inputs,
-        outputs=outputs,
-    )
+    profile = hardware.load(rig)
     if record:
         claim_folder(record, resolved, overwrite, [config, versus, rig])
     # The control thread only queues its notes: a blocked terminal must not hold it up.

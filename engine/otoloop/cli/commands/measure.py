@@ -13,19 +13,14 @@ app = typer.Typer()
 
 
 @app.command("measure")
+@options.grouped
 def measure_command(
     out: Annotated[Path, typer.Option(metavar="PATH.wav", help="Its picture goes beside it.")],
-    device: rig_options.Device = None,
+    hardware: rig_options.Hardware,
     rig: rig_options.Rig = None,
     config: options.Config = "default",
     settings: options.Settings = None,
     overwrite: options.Overwrite = False,
-    output_device: rig_options.OutputDevice = None,
-    host_api: rig_options.HostApi = None,
-    rate: rig_options.Rate = None,
-    block: rig_options.Block = None,
-    inputs: rig_options.Inputs = None,
-    outputs: rig_options.Outputs = None,
     json: options.Json = False,
 ) -> None:
     """Measure the feedback path at true gain, for `otoloop loopback --path`."""
@@ -41,16 +36,7 @@ def measure_command(
     picture = out.with_suffix(".png")
     output = Output("measurement", [out, picture], overwrite=overwrite)
     resolved = load_config(config, parse_assignments(settings))
-    profile = rig_options.load(
-        rig,
-        device=device,
-        output_device=output_device,
-        host_api=host_api,
-        rate=rate,
-        block=block,
-        inputs=inputs,
-        outputs=outputs,
-    )
+    profile = hardware.load(rig)
     with ending_well():
         result = measure(config=resolved, rig=profile)
     with output:
