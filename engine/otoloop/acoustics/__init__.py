@@ -1,0 +1,1 @@
+"""Heads with hearing-aid microphones, and rooms around them, for making scenes."""

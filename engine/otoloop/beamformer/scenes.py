@@ -1,0 +1,199 @@
+"""An endless supply of training scenes. Rooms are costly, so each is remixed many times."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, signal
+
+from otoloop.acoustics.head import RATE_HZ, Head, Signal
+from otoloop.acoustics.room import STEP, Room
+from otoloop.beamformer import design
+
+LENGTH = 64000
+SPEEDS = (52488, 55296, 57600, 60000, 62500, 64000, 64000, 65536, 69120, 72000, 76800)  # quick FFTs
+ROOMS, USES = 48, 14
+COLUMNS = {"2x2": [0, 1, 2, 3], "1x2": [0, 1], "2x1": [0, 2], "1x1": [0]}
+MATCHING = signal.butter(1, (200, 600), "bandpass", fs=RATE_HZ)
+
+
+@dataclass(frozen=True)
+class Scene:
+    heard: Signal  # [channel, sample]
+    wanted: Signal  # [ear, sample]: the talker's direct sound, at a level of about 1
+    width_deg: float
+    lone: bool  # one talker and nothing else, which the stage leaves alone
+    ahead: bool  # the talker is in the beam
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """Everything that may sound in one room."""
+
+    width_deg: float
+    talkers: list[tuple[Signal, Signal]]  # direct, and as heard
+    rivals: list[Signal]
+    points: list[Signal]
+    crowd: Signal
+    diffuse: Signal
+
+
+class Scenes:
+    def __init__(
+        self,
+        speech: list[Signal],
+        noise: list[Signal],
+        heads: Callable[[np.random.Generator], Head],
+        rng: np.random.Generator,
+    ) -> None:
+        self.speech, self.noise, self.heads, self.rng = speech, noise, heads, rng
+        weights = np.sqrt([len(sound) for sound in speech])
+        self.chances = weights / weights.sum()
+        self.rooms: list[_Sources] = []
+        self.made = 0
+        self.hiss = rng.standard_normal((4, 4 * LENGTH), np.float32)
+        warped = np.log1p(fft.rfftfreq(LENGTH, 1 / RATE_HZ) / 200) / np.log1p(40)
+        self.shapes = np.cos(np.pi * np.arange(1, 7)[:, None] * warped).astype(np.float32)
+
+    def draw(self, layout: str) -> Scene:
+        rng = self.rng
+        if len(self.rooms) < ROOMS or self.made % USES == 0:
+            self.rooms = [*self.rooms[1 - ROOMS :], self._room()]
+        self.made += 1
+        room = self.rooms[rng.integers(len(self.rooms))]
+        columns = np.array(COLUMNS[layout]) ^ rng.choice((0, 2))  # or its mirror image
+        fronts = slice(None, None, int(layout[2]))
+        direct, heard = (part[columns] for part in room.talkers[rng.integers(len(room.talkers))])
+        lone, ahead = rng.random() < 0.08, True
+        if lone and rng.random() < 0.6:
+            heard, ahead = room.rivals[rng.integers(len(room.rivals))][columns], False
+        noise = sum(
+            self._gain(-5, 5) * np.roll(part[columns], shift, 1)
+            for part, shift in self._noises(room, layout)
+        )
+        if lone:
+            snr_db = rng.uniform(25, 60)
+        else:
+            snr_db = rng.uniform(-9, 3) if rng.random() < 0.8 else rng.uniform(0, 15)
+        heard += noise * (10 ** (-snr_db / 20) / _rms(noise))
+        heard += self._gain(-55, -30) * self.hiss[columns, rng.integers(3 * LENGTH) :][:, :LENGTH]
+        gains = 10 ** (rng.uniform(-1.3, 1.3, (len(columns), 1)) / 20)
+        if layout[2] == "2":  # as the stage matches each rear microphone to its front
+            levels = signal.lfilter(*MATCHING, heard[:, :20000]).std(1, keepdims=True)
+            gains[1::2] = gains[::2] * levels[::2] / levels[1::2] * self._gain(-0.15, 0.15)
+        gains = gains.astype(np.float32)
+        return Scene(heard * gains, (direct * gains)[fronts], room.width_deg, lone, ahead)
+
+    def _noises(self, room: _Sources, layout: str) -> list[tuple[Signal, int]]:
+        """Each with a shift in time. A rival that moves must stay in step with the talker."""
+        rng, parts = self.rng, []
+        while not parts:
+            if rng.random() < (0.25 if layout == "1x1" else 0.45):
+                order = rng.permutation(len(room.rivals))[: rng.choice((1, 1, 2, 2, 2, 3))]
+                parts += [(room.rivals[index], 0) for index in order]
+            point = room.points[rng.integers(len(room.points))]
+            for part, chance in ((room.crowd, 0.35), (room.diffuse, 0.3), (point, 0.25)):
+                if rng.random() < chance:
+                    parts.append((part, int(rng.integers(LENGTH))))
+        return parts
+
+    def _room(self) -> _Sources:
+        rng = self.rng
+        room = Room(self._microphones(self.heads(rng)), rng.uniform(0.08, 0.8), rng)
+        width_deg = design.USUAL_DEG
+        if rng.random() < 0.2:
+            width_deg = rng.uniform(design.NARROWEST_DEG, design.WIDEST_DEG)
+        edge, turn, swing = width_deg / 2, np.zeros(LENGTH // STEP), 0.0
+        if rng.random() < 0.25:
+            swing = rng.uniform(0.3, 0.8) * min(edge, 40)
+            turn = swing * np.sin(np.linspace(0, 2 * np.pi, len(turn)) + rng.uniform(0, 7))
+        talkers = []
+        for _ in range(4):
+            reach = edge - swing if width_deg != design.USUAL_DEG or rng.random() < 0.3 else 11
+            sound = self._speech()
+            direct = room.direct(sound, rng.uniform(-reach, reach) + turn)
+            heard = direct + room.echoes(sound, rng.uniform(-13, -2))
+            talkers.append((direct / _rms(heard), heard / _rms(heard)))
+
+        def aside(sound: Signal, least_deg: float, echoes_db: float) -> Signal:
+            heard = room.heard(sound, rng.uniform(least_deg, 360 - least_deg) + turn, echoes_db)
+            return heard / _rms(heard)
+
+        def around(sounds: list[Signal], echoes_db: float) -> Signal:
+            total = sum(aside(sound, 0, echoes_db) * self._gain(-3, 3) for sound in sounds)
+            return np.asarray(total / _rms(total))
+
+        rivals = [aside(self._speech(), edge + 12, rng.uniform(-9, 1)) for _ in range(3)]
+        points = [aside(self._noise(), 30, rng.uniform(-8, 3)) for _ in range(2)]
+        voices = [self._speech() for _ in range(rng.integers(4, 9))]
+        if rng.random() < 0.4:  # a murmur
+            voices = [sum(np.roll(v, rng.integers(LENGTH)) for v in voices[:3]) for _ in voices]
+        steady = self._noise(steady=True)
+        copies = [np.roll(steady, rng.integers(LENGTH)) for _ in range(6)]
+        crowd, diffuse = around(voices, rng.uniform(2, 8)), around(copies, rng.uniform(2, 8))
+        return _Sources(width_deg, talkers, rivals, points, crowd, diffuse)
+
+    def _microphones(self, head: Head) -> Head:
+        """Real microphones differ a little in phase, and in level by frequency."""
+        taps = head.responses.shape[2]
+        hz, spread = fft.rfftfreq(taps, 1 / RATE_HZ), self.rng.uniform(0, 1) ** 2
+        lag_s, tilt, corner_hz = self.rng.normal(0, spread, (3, 4, 1)) * [[[3e-6]], [[0.08]], [[5]]]
+        errors = np.exp(-2j * np.pi * hz * lag_s + tilt * hz / 8000 + corner_hz / (1j * hz + 100))
+        responses = fft.irfft(fft.rfft(head.responses) * errors, taps)
+        return Head(head.directions, responses.astype(np.float32))
+
+    def _speech(self) -> Signal:
+        talker = self.speech[self.rng.choice(len(self.speech), p=self.chances)]
+        return self._varied(self._excerpt(talker), 2)
+
+    def _noise(self, steady: bool = False) -> Signal:
+        rng = self.rng
+        if rng.random() < (0.4 if steady else 0.25):
+            swell = np.interp(
+                np.arange(LENGTH), np.linspace(0, LENGTH, 12), rng.standard_normal(12)
+            )
+            sound = rng.standard_normal(LENGTH) * np.exp(rng.uniform(0, 0.6) * swell)
+            sound = self._varied(signal.lfilter([1], [1, -rng.uniform(0.3, 0.98)], sound), 4)
+        else:
+            sound = self._varied(self._excerpt(self.noise[rng.integers(len(self.noise))]), 4)
+        if rng.random() < (0.15 if steady else 0.5):
+            sound = sound * self._gain(-15, 3) + self._clatter()
+        return sound
+
+    def _clatter(self) -> Signal:
+        """Things being knocked: a few decaying resonances each."""
+        rng, sound = self.rng, np.zeros(LENGTH + 3000, np.float32)
+        time = np.arange(3000, dtype=np.float32) / RATE_HZ
+        for _ in range(rng.integers(1, 4)):
+            hz, decay = rng.uniform((300, 15), (7000, 200), (5, 2)).T.astype(np.float32)[..., None]
+            ring = (np.sin(2 * np.pi * hz * time) * np.exp(-decay * time)).sum(0)
+            ring += self.hiss[0, rng.integers(LENGTH) :][:3000] * np.exp(
+                -rng.uniform(50, 600) * time
+            )
+            for start in rng.integers(LENGTH, size=rng.integers(2, 14)):
+                sound[start : start + 3000] += self._gain(-20, 0) * ring
+        return sound[:LENGTH] / _rms(sound)
+
+    def _excerpt(self, sound: Signal) -> Signal:
+        length, start = self.rng.choice(SPEEDS), self.rng.integers(len(sound))
+        if start + length <= len(sound):
+            return sound[start : start + length]
+        return np.resize(np.roll(sound, -start), length)
+
+    def _varied(self, sound: NDArray[np.floating], colour_db: float) -> Signal:
+        """Stretched to LENGTH, and coloured at random."""
+        spectrum, bins = fft.rfft(sound.astype(np.float32)), LENGTH // 2 + 1
+        spectrum = np.pad(spectrum[:bins], (0, max(0, bins - len(spectrum))))
+        colour = self.rng.normal(0, colour_db / 8.686 / np.sqrt(np.arange(1, 7)))
+        spectrum *= np.exp(colour.astype(np.float32) @ self.shapes)
+        spectrum[:160] = 0  # under 40 Hz
+        varied = fft.irfft(spectrum)
+        return np.asarray(varied / _rms(varied))
+
+    def _gain(self, least_db: float, most_db: float) -> float:
+        return float(10 ** (self.rng.uniform(least_db, most_db) / 20))
+
+
+def _rms(sound: Signal) -> float:
+    return float(np.sqrt(np.vdot(sound, sound) / sound.size)) + 1e-9
