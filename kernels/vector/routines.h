@@ -2,6 +2,7 @@
 #include "algebra.h"
 #include "bands.h"
 #include "covariance.h"
+#include "layers.h"
 #include "predictor.h"
 #include "proportion.h"
 
@@ -12,6 +13,8 @@
         .correlate = correlate,                                                                    \
         .dot = dot,                                                                                \
         .add_scaled = add_scaled,                                                                  \
+        .dense = dense,                                                                            \
+        .lstm = lstm,                                                                              \
         .predictor = predictor,                                                                    \
         .observe = observe,                                                                        \
         .descend = descend,                                                                        \

@@ -40,6 +40,11 @@ struct oto_vector {
     float (*dot)(const float *a, const float *b, int hops);
     /* out[i] += scale * x[i] */
     void (*add_scaled)(float *out, const float *x, float scale, int hops);
+    /* out[rows][outputs] += in[rows][inputs] * weights[inputs][outputs]; outputs are hops. */
+    void (*dense)(float *out, const float *in, const float *weights, int rows, int inputs,
+                  int outputs);
+    /* One step of `rows` LSTMs, from their gates' sums: input, forget, cell and output. */
+    void (*lstm)(float *hidden, float *cell, const float *gates, int rows, int size);
     /* The prediction-error filter for an autocorrelation: order + 1 taps, last tap first. */
     void (*predictor)(float *taps, const float *lags, int order);
     /* One Kalman step on a hop of errors, whose noise is white and of unit variance. Error i is

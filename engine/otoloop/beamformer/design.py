@@ -63,3 +63,19 @@ def cardioid() -> NDArray[np.complex128]:
     equaliser = -1j * np.exp(1j * phase) / np.maximum(2 * np.sin(phase), 0.25)
     equaliser /= np.where(phase > np.pi / 2, 1 / np.sin(phase), 1)  # no boost toward aliasing
     return np.array([equaliser, -equaliser * np.exp(-1j * phase)])
+
+
+def banding() -> Table:
+    """[bin, band]: each band's weighted mean of its bins."""
+    return np.asarray(interpolation().T / interpolation().sum(1))
+
+
+def mixes(layout: str) -> NDArray[np.complex128]:
+    """[signal, front or rear, bin]. An old signal is turned as a tone in mid-bin would have."""
+    return np.array(
+        [
+            (cardioid() if is_cardioid else np.array([[1], [0]]))
+            * np.exp(1j * radians_per_sample() * hops * HOP)
+            for _, is_cardioid, hops in SIGNALS[layout]
+        ]
+    )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from otoloop.beamformer import design as d
+from otoloop.beamformer.weights import Layers
 
 TINY = 1e-20
 LstmState = tuple[Tensor, Tensor]
@@ -35,8 +36,8 @@ class State:
                 part[:, stream * rows : (stream + 1) * rows] = 0
 
 
-def _table(values: np.typing.ArrayLike) -> Tensor:
-    return torch.tensor(np.asarray(values), dtype=torch.float32)
+def _constant(values: d.Table) -> Tensor:
+    return nn.Buffer(torch.tensor(values, dtype=torch.float32), persistent=False)
 
 
 def signals(spectra: Tensor, mixes: Tensor, layout: str) -> Tensor:
@@ -107,14 +108,8 @@ class Ends(nn.Module):
                 fixed[:, ear, 3 + 4 * ear] = 0.6
         self.output_bias = nn.Parameter(fixed.flatten(1))
         self.noisy = nn.Linear(d.WIDE, 1)
-        mixes = [
-            (d.cardioid() if is_cardioid else np.array([[1], [0]]))
-            * np.exp(1j * d.radians_per_sample() * hops * d.HOP)
-            for _, is_cardioid, hops in d.SIGNALS[layout]
-        ]
-        self.mixes = nn.Buffer(
-            _table(np.stack([np.real(mixes), np.imag(mixes)], 2)), persistent=False
-        )
+        mixes = d.mixes(layout)
+        self.mixes = _constant(np.stack([mixes.real, mixes.imag], 2))
 
 
 class Network(nn.Module):
@@ -135,14 +130,36 @@ class Network(nn.Module):
                 lstm.bias_hh_l0[size : 2 * size] = torch.linspace(-1, 4, size)
                 lstm.bias_hh_l0[:size] = torch.linspace(0.5, -2, size)
         analysis, synthesis = d.transforms()
-        self.analysis = nn.Buffer(_table(analysis), persistent=False)
-        self.synthesis = nn.Buffer(_table(synthesis), persistent=False)
-        self.interpolation = nn.Buffer(_table(d.interpolation()), persistent=False)
+        self.analysis = _constant(analysis)
+        self.synthesis = _constant(synthesis)
+        self.interpolation = _constant(d.interpolation())
+        self.banding = _constant(d.banding())
         self.steps = {step: step for step in (signals, products, features, gated, mixed)}
 
     def fuse(self) -> None:
         """Compile the long chains of small operations. It needs a C++ compiler."""
         self.steps = {step: torch.compile(step, dynamic=False) for step in self.steps}
+
+    def layers(self, layout: str) -> Layers:
+        """One layout's weights, as a file holds them."""
+        ends = self.ends[layout]
+        layers = {
+            "encode": ends.encode + ends.encode_band,
+            "encode_bias": ends.encode_bias[:, 0],
+            "output": ends.output,
+            "output_bias": ends.output_bias,
+            "noisy": ends.noisy.weight[0],
+            "noisy_bias": ends.noisy.bias,
+            "spread_bias": self.spread.bias,
+            "decode_bias": self.decode.bias,
+        }
+        for name in ("squeeze", "spread", "decode", "skip"):
+            layers[name] = self.get_parameter(f"{name}.weight").T
+        for name in ("wide", "narrow"):
+            inputs, hidden, *biases = self.get_submodule(name).parameters()
+            layers[f"{name}_input"], layers[f"{name}_hidden"] = inputs.T, hidden.T
+            layers[f"{name}_bias"] = biases[0] + biases[1]
+        return {name: layer.detach().cpu().numpy().copy() for name, layer in layers.items()}
 
     def forward(
         self, layout: str, sound: Tensor, width_deg: Tensor, state: State, rough: bool = False
@@ -168,7 +185,7 @@ class Network(nn.Module):
         return torch.stack(ears, 1), noisy.float()
 
     def _features(self, hops: Tensor, width_deg: Tensor, state: State) -> Tensor:
-        banded = self.steps[products](hops) @ (self.interpolation.T / self.interpolation.sum(1))
+        banded = self.steps[products](hops) @ self.banding
         level = (banded[:, :, :4].sum(2) + TINY).sqrt().sqrt()
         frames = torch.arange(1, 1 + level.shape[1], device=level.device)
         decay = ((1 - 1 / d.LEVEL_FRAMES) ** frames)[:, None]
