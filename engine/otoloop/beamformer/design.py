@@ -44,7 +44,7 @@ def windows() -> tuple[Table, Table]:
 
 
 def transforms() -> tuple[Table, Table]:
-    """Matrices from a window of samples to real then imaginary parts, and back to its last two hops."""
+    """From a window of samples to real then imaginary parts, and back to its last two hops."""
     phase = np.arange(WINDOW)[:, None] * radians_per_sample()
     waves = np.hstack([np.cos(phase), -np.sin(phase)])
     analysis, synthesis = windows()

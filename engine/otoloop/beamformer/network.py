@@ -164,7 +164,7 @@ class Network(nn.Module):
     def forward(
         self, layout: str, sound: Tensor, width_deg: Tensor, state: State, rough: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """The layout's microphones [stream, channel, sample] to [stream, ear, sample], one hop late.
+        """From [stream, microphone, sample] to [stream, ear, sample], one hop late.
 
         Also [frame, stream], the log odds that there is more to hear than a lone talker.
         `rough` runs the layers in 16 bits.
