@@ -12,7 +12,17 @@ if TYPE_CHECKING:
 __all__ = ["Config", "Engine", "OtoloopError", "load_config"]
 
 _HOMES = {"Config": "config", "load_config": "config", "Engine": "core.engine"}
-_PACKAGES = ("demo", "fitting", "live", "loopback", "metrics", "offline", "paths", "study")
+_PACKAGES = (
+    "demo",
+    "fitting",
+    "live",
+    "loopback",
+    "metrics",
+    "offline",
+    "paths",
+    "stimuli",
+    "study",
+)
 
 
 def __getattr__(name: str) -> Any:

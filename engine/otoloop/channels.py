@@ -1,12 +1,15 @@
-"""Makes one channel of several, without losing a sound whose channels cancel."""
+"""Fits a sound's channels to an aid's microphones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
 from otoloop.sound import Samples
 
 CANCELLING = 0.5  # of the power that the mean of unrelated channels would have
+SPACING_S = 35e-6  # in which sound travels the 12 mm from one microphone to the next
+REACH = 32  # samples to each side, for a delay by a fraction of one
 
 
 def mono_weights(blocks: Iterable[Samples]) -> Samples:
@@ -24,3 +27,29 @@ def mono_note(weights: Samples) -> str:
     return (
         f"The sound's channels cancel when mixed, so only channel {weights.argmax() + 1} was used."
     )
+
+
+def at_microphones(blocks: Iterable[Samples], microphones: int, rate_hz: int) -> Iterator[Samples]:
+    """Each channel as it reaches an ear's microphones from straight ahead: later at each."""
+    if microphones == 1:
+        yield from blocks
+        return
+    delays = SPACING_S * rate_hz * np.arange(1, microphones)
+    offsets = np.arange(-REACH, REACH + 1) - delays[:, None]
+    windows = np.cos(np.pi / 2 * np.clip(offsets / REACH, -1, 1)) ** 2
+    filters = (np.sinc(offsets) * windows).astype(np.float32)
+    first = next(blocks := iter(blocks))
+    held = silence = np.zeros((REACH, first.shape[1]), np.float32)
+    for block in chain([first], blocks, [silence]):
+        held = np.concatenate([held, block])
+        if len(held) > 2 * REACH:
+            columns = [
+                column
+                for front in held.T
+                for column in (
+                    front[REACH:-REACH],
+                    *(np.convolve(front, f, "valid") for f in filters),
+                )
+            ]
+            yield np.column_stack(columns)
+            held = held[-2 * REACH :]

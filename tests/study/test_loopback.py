@@ -163,6 +163,78 @@ def test_two_ears_are_two_separate_loops():
     assert both.summary["asg_db"] == min(ear["asg_db"] for ear in both.ears)
 
 
+def microphones(count, ears=1, **keys):
+    return load_config("slms", {"ears": ears, "microphones": count, "forward.gain_db": 20} | keys)
+
+
+@given(st.integers(1, 2), st.integers(2, 3), st.integers(1, 60))
+def test_each_microphone_has_its_own_sound_and_path(ears, count, round_trip):
+    random = np.random.default_rng(round_trip)
+    paths, sound = (0.003 * random.standard_normal((n, ears * count)) for n in (20, 900))
+    result = loopback.run(sound, paths, microphones(count, ears), round_trip=round_trip)
+    receiver = result.receiver.reshape(len(sound), ears)
+    for channel, path in enumerate(paths.T):
+        wanted = sound[:, channel] + feedback(receiver[:, channel // count], path, round_trip)
+        assert result.microphone[:, channel] == pytest.approx(wanted, abs=1e-6)
+    replayed = Engine(result.config, round_trip).process(result.microphone)
+    assert np.array_equal(replayed, result.receiver)
+
+
+def test_figures_are_the_worst_microphones():
+    paths = np.c_[FREE, 2 * PHONE]
+    result = loopback.run(QUIET, paths, microphones(2))
+    engine = Engine(result.config, 32)
+    engine.process(result.microphone[:24_000])
+    true = np.fft.rfft(np.pad(paths.T, [(0, 0), (32, 0)]), 16_384)
+    residuals = np.abs(true - [np.fft.rfft(engine.feedback_estimate(0, m), 16_384) for m in (0, 1)])
+    asg_db = to_db(np.abs(true).max(axis=1) / residuals.max(axis=1))
+    assert result.curves["asg_db"][150] == pytest.approx(asg_db.min(), abs=0.1)
+    assert result.curves["max_stable_gain_db"][150] == pytest.approx(
+        -to_db(residuals.max()), abs=0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "ears", "count", "gains"),
+    [
+        ("1.wav,2.wav", 1, 2, [1, 2]),
+        ("1.wav+2.wav", 1, 2, [1, 2]),
+        ("1.wav, 2.wav", 2, 2, [1, 2, 1, 2]),
+        ("1.wav,2.wav", 1, 1, [1]),
+        ("1.wav+2.wav", 2, 2, [1, 1, 2, 2]),
+        ("1.wav,2.wav+all.wav#3,all.wav#4,16kHz", 2, 2, [1, 2, 3, 4]),
+        ("2.wav+1.wav+1.wav+2.wav", 2, 2, [2, 1, 1, 2]),
+        ("all.wav", 2, 2, [1, 2, 3, 4]),
+        ("all.wav#4+all.wav#1", 2, 1, [4, 1]),
+        ("a,b+c.wav", 1, 2, [3, 4]),
+        ("a,b+c.wav", 2, 2, "holds 2 paths"),
+        ("1.wav,2.wav", 1, 3, "an ear has 3"),
+        ("1.wav,gone.wav", 1, 2, ": gone.wav is missing|^gone.wav is missing"),
+    ],
+)
+def test_paths_are_named_by_ear_and_microphone(tmp_path, monkeypatch, name, ears, count, gains):
+    monkeypatch.chdir(tmp_path)
+    for file, own in {"1": [1], "2": [2], "all": [1, 2, 3, 4], "a,b+c": [3, 4]}.items():
+        soundfile.write(f"{file}.wav", np.outer(FREE, own), 16_000, "FLOAT")
+    if isinstance(gains, str):
+        with pytest.raises(OtoloopError, match=gains):
+            loopback.run(QUIET[:500], name, microphones(count, ears))
+    else:
+        taps = loopback.run(QUIET[8000:8500], name, microphones(count, ears)).paths.taps
+        assert taps[0] == pytest.approx(np.outer(gains, FREE))
+
+
+def test_a_plain_sound_comes_from_ahead_on_modelled_paths(tmp_path):
+    times_s = np.arange(50_000)[:, None] / 16_000 - 35e-6 * np.arange(3)
+    tones = 0.001 * np.sin(2 * np.pi * 6000 * times_s)
+    silent = loopback.run(tones[:, 0], [0.0], microphones(3), out=tmp_path, picture=False)
+    assert silent.microphone[40:-40] == pytest.approx(tones[40:-40], abs=1e-6)
+    assert silent.receiver.shape == (50_000,)
+    front, rear = loopback.run(tones[:99, 0], "phone", microphones(2)).paths.taps[0]
+    assert np.array_equal(front, PHONE)
+    assert np.array_equal(rear, modelled_path("phone", microphone=1)) and (front != rear).any()
+
+
 def test_another_rate():
     config = load_config("slms", {"rate_hz": 32_000, "canceller.taps": 200})
     result = loopback.run("speech", "free", config, over_db=3, seconds=3)

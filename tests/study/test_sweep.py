@@ -142,6 +142,15 @@ def test_the_search_finds_the_edge(folder, no_report):
     assert above.summary["howl_ms"] > 50 or above.summary["gain_error_db"] > 1.5
 
 
+def test_patterns_pair_front_and_rear_paths(folder, no_report):
+    study = SMALL | {"configs": "slms", "sounds": "b.flac", "paths": "*_free.txt,*_phone.txt"}
+    rows = sweep(study | {"vary": {"microphones": [1, 2]}}, "out", jobs=1).rows
+    assert rows[-1]["path"] == "two_free.txt,two_phone.txt" and len(rows) == 4
+    config = load_config("slms", {"microphones": 2})
+    alone = loopback.run("b.flac", "two_free.txt,two_phone.txt", config, over_db=5)
+    assert rows[-1]["asg_db"] == alone.summary["asg_db"] != rows[-2]["asg_db"]
+
+
 def test_rotation_repeats_and_two_ears(folder, no_report):
     study = SMALL | {"configs": "slms", "paths": "*_free.txt+*_phone.txt", "set": {"ears": 2}}
     rows = sweep(study | {"pairing": "rotate", "repeats": 2, "noise_db": 0}, "out", jobs=1).rows

@@ -19,6 +19,9 @@ Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace files that are not this command's results.")
 ]
 Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder for the results.")]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", metavar="N", help="Cores to use; all of them by default.")
+]
 Picture = Annotated[
     Path | None,
     typer.Option("--picture", metavar="FILE.png", help="Draw the result.", callback=check_picture),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from math import ceil
 from pathlib import PurePath
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_POINTS = 2000
-MOST_LABELS = 6
+MOST_LABELS, MOST_CHANGES = 6, 20
+CHANGE_LABEL: dict[str, Any] = {
+    "rotation": 90,
+    "ha": "right",
+    "size": 8,
+    "bbox": {"fc": "w", "ec": "none", "alpha": 0.8, "pad": 1},
+}
 LEGEND: dict[str, Any] = {
     "loc": "lower left",
     "bbox_to_anchor": (0, 1),
@@ -35,6 +42,7 @@ def draw_run(result: Result) -> "Figure":
         curves = {name: curve[:, ear] for name, curve in result.frames.items()}
         _draw_ear(list(column), curves, result.times_s.astype(np.float32))
         _mark_paths(list(column), result)
+        _mark_changes(list(column), result, ear)
         side = f", {EAR_NAMES[ear]} ear" * (ears == 2)
         stride = ceil(len(result.times_s) / MOST_POINTS)
         pooled = f"; each point is the worst of {stride * result.frame_s:.3g} s" * (stride > 1)
@@ -73,13 +81,14 @@ def _draw_ear(panels: list["Axes"], curves: dict[str, Values], times_s: Values) 
     levels.set(ylabel="Receiver level (dBFS)", ylim=(max(typical_dbfs - 45, -160), 3))
 
     stable_db, gain_db = curves["max_stable_gain_db"], curves["gain_db"]
-    alone_db, believed_db = stable_db - curves["asg_db"], gain_db + curves["believed_margin_db"]
+    alone_db, believed_db = curves["uncancelled_gain_db"], gain_db + curves["believed_margin_db"]
     gains.plot(time, thinned(stable_db, lowest), "C0", label="stable gain")
     if np.isfinite(believed_db).any():
         gains.plot(time, thinned(believed_db, lowest), "C1", lw=0.8, label="as believed")
     gains.plot(time, thinned(alone_db, lowest), "0.5", ls="--", label="with no canceller")
     gains.plot(time, thinned(gain_db, lowest), "k", lw=1, label="gain in force")
-    bottom_db = np.nanmin([gain_db.max(), stable_db.min(), np.fmin.reduce(alone_db)]) - 10
+    usual_db = max(np.percentile(gain_db, 25), gain_db.max() - 60)  # a mute is off the scale
+    bottom_db = np.nanmin([usual_db, stable_db.min(), np.fmin.reduce(alone_db)]) - 10
     gains.set(ylabel="Gain (dB)", ylim=(bottom_db, max(gain_db.max(), stable_db.max()) + 6))
 
     misalignment.plot(time, thinned(curves["misalignment_db"]), "C0")
@@ -99,3 +108,13 @@ def _mark_paths(panels: list["Axes"], result: Result) -> None:
         bottom.text(start_s, 1, label, transform=bottom.get_xaxis_transform(), va="bottom", size=9)
         for axes in panels if start_s else ():
             axes.axvspan(start_s, start_s + glide_s, fc="0.93", ec="0.5", ls=":", zorder=0)
+
+
+def _mark_changes(panels: list["Axes"], result: Result, ear: int) -> None:
+    changes = [change for change in result.changes if change.ear in (None, ear)]
+    for name, value, at_s, _ in changes if len(changes) <= MOST_CHANGES else ():
+        label = shorten(str(value) if name == "mark" else f"{name} = {value}", 40, placeholder="…")
+        place = at_s, 0.03, literal(label)
+        panels[0].text(*place, transform=panels[0].get_xaxis_transform(), **CHANGE_LABEL)
+        for axes in panels:
+            axes.axvline(at_s, color="C2", lw=0.8, ls="-.")

@@ -16,7 +16,7 @@ from otoloop.settings import to_yaml
 def write_report(result: Result, path: PathLike) -> None:
     report = Report(f"Loopback: {PurePath(result.source.name).name}")
     for text in (result.headline, *result.notes):
-        report.text(text)
+        report.text(text, warning=bool(result.failed) and text in result.engine_notes)
     report.table(*result.table())
     report.figure(draw_run(result), "Level, stable gain and misalignment over time")
 

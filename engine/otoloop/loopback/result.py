@@ -24,7 +24,7 @@ EAR_NAMES = ("left", "right")
 
 @dataclass(repr=False)
 class Result:
-    """Signals and curves have a second axis only when there are two ears."""
+    """Signals and curves have a second axis only when they have several channels."""
 
     engine: Engine  # as the run left it
     canceller: str
@@ -32,6 +32,8 @@ class Result:
     source: Source
     paths: PathSchedule
     changes: list[Change]
+    failed: list[str]  # the stages that gave up, and "canceller" if one did
+    engine_notes: list[str]
     frame_s: float
     frames: dict[str, Values]  # the curves, always as [frame, ear]
     signals: dict[str, Samples]
@@ -54,8 +56,9 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        """What was assumed of the inputs, what was done to them, and what took level."""
-        return self.source.notes + self.paths.notes + level_notes(self.frames, self.frame_s)
+        """What failed, what was assumed of the inputs or done to them, and what took level."""
+        taken = level_notes(self.frames, self.frame_s)
+        return self.engine_notes + self.source.notes + self.paths.notes + taken
 
     @property
     def headline(self) -> str:
@@ -94,7 +97,7 @@ class Result:
         return [
             sum_up(curves, self.frame_s, self.paths.starts_s)
             | dict.fromkeys(NEED_SOUND if silent else ())
-            for curves, silent in zip(by_ear, self.source.silent, strict=True)
+            for curves, silent in zip(by_ear, self.source.silent_ears, strict=True)
         ]
 
     @cached_property
@@ -139,6 +142,7 @@ class Result:
             ],
             "changes": [change._asdict() for change in self.changes],
             "scene": self.scene.model_dump() | {"excerpt_s": self.excerpt_s},
+            "failed": self.failed,
             "notes": self.notes,
         }
 

@@ -11,16 +11,16 @@ from numpy.typing import ArrayLike
 from otoloop.config import Config, load_config
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
+from otoloop.loopback.inputs import aid_files, path_files
 from otoloop.loopback.loop import FRAMES_A_BLOCK, Loop
 from otoloop.loopback.own import Adapter, Canceller
 from otoloop.loopback.result import Result
-from otoloop.loopback.saving import Destination, Sink
+from otoloop.loopback.saving import Destination, Sink, columns
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import (
     Change,
     Paths,
     PathSchedule,
-    path_files,
     schedule_changes,
     schedule_paths,
 )
@@ -57,10 +57,10 @@ def run(
     """Play `sound` to the aid while `paths` feed its output back.
 
     `sound` is a file, an array at the engine's rate, "speech" or "noise". `paths` is one path or a
-    list; each is a file, an array, "free" or "phone", with a time as in `"phone.wav@10"` or
-    `PathChange(taps, at_s=10)`. `canceller` makes a canceller of your own for each ear. `scene`
-    takes the fields of `Scene`. With `out`, everything goes to that folder as it is made; without,
-    the signals stay in memory, unless `keep_signals` is false.
+    list; each is a file, an array [tap, channel], "free" or "phone", with a time as in
+    `"phone.wav@10"` or `PathChange(taps, at_s=10)`. `canceller` makes a canceller of your own for
+    each microphone. `scene` takes the fields of `Scene`. With `out`, everything goes to that folder
+    as it is made; without, the signals stay in memory, unless `keep_signals` is false.
     """
     named = [] if isinstance(config, Config) else [config]
     config, settings = load_config(config, overrides), validated(Scene, scene)
@@ -74,29 +74,34 @@ def run(
             raise OtoloopError("over_db sets a flat gain, but this configuration has a fitting.")
         gain_db = schedule.stable_gain_db(0) + settings.over_db
         config = config.updated({"forward.gain_db": gain_db})
-    adapters = [Adapter(_made(canceller)) for _ in range(config.ears)] if canceller else []
+    adapters = [Adapter(_made(canceller)) for _ in range(config.channels)] if canceller else []
     loop = Loop(config, settings, schedule, timed, [a.pointer for a in adapters] or None)
     louder = [config.updated({"forward.gain_db": c.value}) for c in timed if c.name == "gain_db"]
+    chosen = {str(c.value).lower() for c in timed if c.name == "program"}
+    louder += [config.program(name) for name in config.programs if name.lower() in chosen]
     source.set_level(max(c.forward.gain_db for c in [config, *louder]))
-    inputs = [source.file, *named, *path_files(schedule.names), *config_files(config)]
+    inputs = [source.file, *named, *path_files(schedule.names), *aid_files(config, timed)]
     destination = Destination(out, config, picture, report, save_path, inputs, overwrite)
 
     span = _excerpt(settings, schedule, source.seconds, config.rate_hz)
-    excerpt = {name: _silence(len(span), config) for name in ("heard", "ideal")}
+    excerpt = {name: _silence(name, len(span), config) for name in ("heard", "ideal")}
     kept = RECORDED if keep_signals and out is None else ()
-    signals = {name: _silence(source.length, config) for name in kept}
+    signals = {name: _silence(name, source.length, config) for name in kept}
     with destination.drafting():
         with destination.signals(source.length) as write:
             sinks = [write, _into(signals, 0), _into(excerpt, span.start)]
             curves = _close_loop(loop, source, adapters, sinks, progress or (lambda done: None))
+        failed, engine_notes = loop.finish()
         result = Result(
             engine=loop.engine,
-            canceller=adapters[0].name if adapters else config.canceller.rule,
+            canceller=adapters[0].name if adapters else Path(config.canceller.rule).name,
             scene=settings.model_copy(update={"round_trip": loop.round_trip}),
             source=source,
             paths=schedule,
             changes=timed,
             frame_s=loop.frame / config.rate_hz,
+            failed=failed,
+            engine_notes=engine_notes,
             frames=curves,
             signals=signals,
             excerpt=excerpt,
@@ -104,11 +109,6 @@ def run(
         )
         destination.save(result)
     return result
-
-
-def config_files(config: Config) -> list[Path]:
-    start_path = config.canceller.start_path
-    return path_files([str(start_path)] if start_path else [])
 
 
 def _close_loop(
@@ -133,7 +133,9 @@ def _close_loop(
 
 def _made(canceller: Callable[[], Canceller]) -> Canceller:
     if not callable(canceller):
-        raise OtoloopError("Pass the canceller's class, or a function that makes one for each ear.")
+        raise OtoloopError(
+            "Pass the canceller's class, or a function that makes one for each microphone."
+        )
     return canceller()
 
 
@@ -152,8 +154,8 @@ def _excerpt(scene: Scene, paths: PathSchedule, seconds: float, rate_hz: int) ->
     return range(round(start_s * rate_hz), round(stop_s * rate_hz))
 
 
-def _silence(length: int, config: Config) -> Samples:
-    return np.zeros((length, config.ears), np.float32)
+def _silence(name: str, length: int, config: Config) -> Samples:
+    return np.zeros((length, columns(name, config)), np.float32)
 
 
 def _into(arrays: dict[str, Samples], origin: int) -> Sink:

@@ -24,6 +24,10 @@ CSV_ROWS = 4096  # written at a time
 Sink = Callable[[str, int, Samples], None]  # a signal's name, a sample, and what starts there
 
 
+def columns(signal: str, config: Config) -> int:
+    return config.channels if signal in ("microphone", "cancelled") else config.ears
+
+
 class Destination:
     """A run's folder and its learned path: two results, of which either may be unwanted."""
 
@@ -61,10 +65,13 @@ class Destination:
     @contextmanager
     def signals(self, length: int) -> Iterator[Sink]:
         with ExitStack() as stack:
-            shape = length, self._config.ears
             files = {
                 name: stack.enter_context(
-                    create_sound(self._draft(f"{name}.wav"), self._config.rate_hz, shape)
+                    create_sound(
+                        self._draft(f"{name}.wav"),
+                        self._config.rate_hz,
+                        (length, columns(name, self._config)),
+                    )
                 )
                 for name in (RECORDED if self._folder else ())
             }

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.paths.model import ECHOES, modelled_path
-from otoloop.paths.reading import checked_path, path_file, read_paths
+from otoloop.loopback.naming import channel_paths
+from otoloop.paths.reading import path_file
 from otoloop.paths.response import stable_gain_db
 from otoloop.settings import parse_yaml
 from otoloop.sound import Samples
@@ -51,7 +50,7 @@ Paths = PathLike | NDArray[Any] | PathChange | Sequence[Any]
 
 @dataclass(frozen=True)
 class PathSchedule:
-    taps: Samples  # [path, ear, tap]; a path that comes back is stored once
+    taps: Samples  # [path, channel, tap]; a path that comes back is stored once
     order: NDArray[np.intp]  # which path each change leads to
     starts_s: NDArray[np.float64]
     glides_s: NDArray[np.float64]
@@ -59,7 +58,7 @@ class PathSchedule:
     notes: list[str]
 
     def stable_gain_db(self, change: int) -> float:
-        """With no canceller, for the worse ear."""
+        """With no canceller, for the worst microphone."""
         return stable_gain_db(self.taps[self.order[change]].T)
 
     def mixes(self, times_s: NDArray[np.float64]) -> NDArray[np.void]:
@@ -78,18 +77,6 @@ def split_time(text: str) -> tuple[str, str]:
     return (match[1], text[match.end(1) :]) if match else (text, "")
 
 
-def path_sources(text: str) -> list[str]:
-    """The one or two files of `FILE@10` or `LEFT+RIGHT@10`, each with its choices."""
-    source = split_time(text)[0]
-    sides = source.split("+")
-    is_pair = len(sides) == 2 and all(side in ECHOES or path_file(side).is_file() for side in sides)
-    return sides if is_pair and not path_file(source).exists() else [source]
-
-
-def path_files(texts: Sequence[str]) -> list[Path]:
-    return [path_file(source) for text in texts for source in path_sources(text)]
-
-
 def listed(paths: Paths) -> list[Any]:
     is_one = not isinstance(paths, Sequence) or isinstance(paths, str | PathChange)
     return [paths] if is_one or (paths and isinstance(paths[0], Real)) else list(paths)  # type: ignore[index, arg-type]
@@ -101,8 +88,8 @@ def schedule_paths(paths: Paths, config: Config, seconds: float) -> PathSchedule
     notes: list[str] = []
     keys = [os.fspath(p) if isinstance(p, str | os.PathLike) else id(p) for p, _, _ in changes]
     distinct = {key: change.path for key, change in zip(keys, changes, strict=True)}
-    responses = [_response(path, config, notes) for path in distinct.values()]
-    taps = np.zeros((len(responses), config.ears, max(map(len, responses))), np.float32)
+    responses = [channel_paths(path, config, notes) for path in distinct.values()]
+    taps = np.zeros((len(responses), config.channels, max(map(len, responses))), np.float32)
     for stored, response in zip(taps, responses, strict=True):
         stored[:, : len(response)] = response.T
     places = {key: place for place, key in enumerate(distinct)}
@@ -112,8 +99,13 @@ def schedule_paths(paths: Paths, config: Config, seconds: float) -> PathSchedule
         starts_s=np.array([change.at_s for change in changes], float),
         glides_s=np.array([change.glide_s for change in changes], float),
         names=[key if isinstance(key, str) else f"path {places[key] + 1}" for key in keys],
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
     )
+
+
+def untimed_changes(changes: Sequence[str]) -> list[Change]:
+    """Their names and values, before the sound's length is known."""
+    return [_change(change, seconds=0) for change in changes]
 
 
 def schedule_changes(changes: Sequence[str | Change], seconds: float) -> list[Change]:
@@ -146,7 +138,7 @@ def _change(text: str, seconds: float) -> Change:
     name, equals, written = (part.strip() for part in assignment.partition("="))
     if not equals or not time or ".." in time:
         raise OtoloopError(f"A change is NAME=VALUE@SECONDS, such as gain_db=30@5, not '{text}'.")
-    value = parse_yaml(written, text)
+    value = written if name in ("mark", "program") else parse_yaml(written, text)
     if name in ("mute", "freeze"):
         if written.lower() not in _SWITCHES:
             raise OtoloopError(f"{name} is true or false, not '{written}'.")
@@ -176,33 +168,3 @@ def _check_times(changes: list[PathChange], seconds: float) -> None:
             )
         if later.at_s < earlier.at_s + earlier.glide_s - 1e-9:
             raise OtoloopError(f"The path at {later.at_s:g} s comes before the last glide ends.")
-
-
-def _response(path: Any, config: Config, notes: list[str]) -> Samples:
-    """As [tap, 1] for every ear alike, or [tap, ear]."""
-    if not isinstance(path, str | os.PathLike):
-        taps = np.asarray(path)
-        if taps.ndim == 0 or taps.shape[1:] not in ((), (1,), (config.ears,)):
-            raise OtoloopError(f"A path's shape is (taps,) or (taps, ears), not {taps.shape}.")
-        taps = checked_path(
-            taps.reshape(len(taps), *taps.shape[1:] or [1]), config.rate_hz, "A path"
-        )
-        return taps.astype(np.float32)
-    sides = path_sources(os.fspath(path))
-    if len(sides) > config.ears:
-        raise OtoloopError(f"'{path}' names paths for two ears. Set ears=2.")
-    columns = [_read(side, config.rate_hz, config.ears // len(sides), notes) for side in sides]
-    longest = max(map(len, columns))
-    return np.hstack([np.pad(column, [(0, longest - len(column)), (0, 0)]) for column in columns])
-
-
-def _read(source: str, rate_hz: int, most: int, notes: list[str]) -> Samples:
-    if source in ECHOES:
-        return modelled_path(source, rate_hz)[:, None]
-    stored = read_paths(source, rate_hz, most)
-    if stored.stated_rate_hz is None:
-        notes.append(
-            f"{source} states no rate, so it was taken at {rate_hz} Hz. For another, append"
-            " #48kHz or the like."
-        )
-    return stored.taps

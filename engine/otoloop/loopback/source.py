@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from otoloop.channels import mono_note, mono_weights
+from otoloop.channels import at_microphones, mono_note, mono_weights
 from otoloop.config import Config
 from otoloop.demo import SPEECH_FILE
 from otoloop.errors import OtoloopError
@@ -45,11 +45,10 @@ class Source:
         if not powers.any():
             raise OtoloopError(f"{self.name} is silent, so there is nothing to measure.")
         self.level_dbfs = float(power_to_db(powers[powers > 0].mean()))
-        self.silent = np.broadcast_to(powers == 0, config.ears) & (scene.noise_db is None)
+        dead = (powers == 0) & (scene.noise_db is None)
+        self.silent_ears = np.broadcast_to(dead[:: max(1, len(dead) // config.ears)], config.ears)
         self.channel_notes += [
-            f"Channel {channel + 1} of the sound is silent, so howl and quality cannot be judged"
-            " there."
-            for channel in np.flatnonzero(self.silent)
+            f"Channel {channel + 1} of the sound is silent." for channel in np.flatnonzero(dead)
         ]
         self.length = self._wanted or self._own_length
         self.seconds = self.length / config.rate_hz
@@ -94,12 +93,14 @@ class Source:
         return TALKING_DB_SPL - level_db_spl, f"because it stood for {level_db_spl:.0f} dB SPL"
 
     def blocks(self, size: int) -> Iterator[Samples]:
-        """The whole run as [sample, ear], in blocks of `size` and a shorter last one."""
+        """The whole run as [sample, channel], in blocks of `size` and a shorter last one."""
         scale = np.float32(from_db(self.scaled_db))
         random = np.random.default_rng([self._scene.seed, 1])
         passes = (b for _ in range(ceil(self.length / self._own_length)) for b in self._once())
-        for block in _recut(passes, size, self.length):
-            block = np.broadcast_to(block, (len(block), self._config.ears)) * scale
+        config = self._config
+        heard = at_microphones(passes, self._copies, config.rate_hz)
+        for block in _recut(heard, size, self.length):
+            block = np.tile(block, config.channels // block.shape[1]) * scale
             if self._scene.noise_db is not None:
                 noise_rms = np.float32(from_db(self.level_dbfs + self._scene.noise_db))
                 block += noise_rms * random.standard_normal(block.shape, np.float32)
@@ -136,7 +137,13 @@ class Source:
                 channels = file.channels
         else:
             channels = self._held.shape[1]
-        if channels not in (1, self._config.ears):
+        config = self._config
+        self._copies = 1 if channels == config.channels else config.microphones
+        if channels == config.microphones == 2 and config.ears == 1:
+            self.channel_notes.append(
+                "The sound's 2 channels went to the front and rear microphones."
+            )
+        if channels not in (1, config.ears, config.channels):
             self._weights = mono_weights(_recut(self._once(), 1 << 16, self._wanted))
             self.channel_notes.append(mono_note(self._weights))
             self._held = None if self._held is None else self._mixed(self._held)

@@ -20,8 +20,9 @@ class Output:
     """The files of one result. Making it, before the work, refuses whatever would lose something.
 
     The result is `folder`, or else the first of `files`. Of the earlier result there, all files in
-    that folder go. `None` among `files` and `inputs` is skipped. Inside `with`, write each file to
-    its `draft`; they take their places when the block ends well.
+    that folder go. With `apart`, each file is a result of its own. `None` among `files` and
+    `inputs` is skipped. Inside `with`, write each file to its `draft`; they take their places when
+    the block ends well.
     """
 
     def __init__(
@@ -31,11 +32,12 @@ class Output:
         *,
         folder: PathLike | None = None,
         inputs: Iterable[PathLike | None] = (),
+        apart: bool = False,
         overwrite: bool = False,
     ) -> None:
         self.kind, self.files = kind, [Path(file) for file in files if file is not None]
         main = self.files[0] if self.files else Path()
-        self._home = (main.parent if folder is None else Path(folder)).resolve()
+        self._home = None if apart else (main.parent if folder is None else Path(folder)).resolve()
         self._head = main.name if folder is None else ""
         self._names: dict[Path, dict[str, Path]] = {}  # by folder
         self._drafts: dict[Path, Path] = {}  # a hidden folder in each
@@ -132,7 +134,8 @@ class Output:
             if entries:
                 add_to_ledger(parent, entries)
             written += [(draft, parent / draft.name) for draft in drafts]
-        for file in self._stale:
+        unwritten = set(self.files) - {self._names[x.parent][x.name] for _, x in written}
+        for file in (*self._stale, *unwritten):
             file.unlink(missing_ok=True)
         for draft, file in written:
             draft.replace(file)

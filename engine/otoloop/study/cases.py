@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 
 from otoloop.errors import OtoloopError
+from otoloop.loopback.naming import split_paths
 from otoloop.loopback.schedule import split_time
 from otoloop.loopback.source import BUILT_IN
 from otoloop.paths import path_file
@@ -63,13 +64,22 @@ def _paths(entry: str, folders: Sequence[Path]) -> Iterator[Input]:
 
 
 def _sides(source: str, folders: Sequence[Path]) -> list[tuple[str, str]]:
-    try:
-        return _matches(source, folders, list(ECHOES))
-    except OtoloopError:
-        if source.count("+") != 1:
-            raise
-    sides = _abreast([_matches(side, folders, list(ECHOES)) for side in source.split("+")], source)
-    return [(f"{left[0]}+{right[0]}", f"{left[1]}+{right[1]}") for left, right in sides]
+    """The patterns of `FRONT,REAR` and `LEFT+RIGHT` advance together too."""
+
+    def is_file(name: str) -> bool:
+        return any(_found(name, folder) for folder in folders)
+
+    def joined(lists: list[list[tuple[str, str]]], mark: str) -> list[tuple[str, str]]:
+        return [
+            (mark.join(label for label, _ in each), mark.join(text for _, text in each))
+            for each in _abreast(lists, source)
+        ]
+
+    sides = [
+        joined([_matches(name, folders, list(ECHOES)) for name in names], ",")
+        for names in split_paths(source, is_file)
+    ]
+    return joined(sides, "+")
 
 
 def _abreast(lists: list[list[tuple[str, str]]], entry: str) -> list[list[tuple[str, str]]]:
@@ -84,14 +94,17 @@ def _matches(name: str, folders: Sequence[Path], built_in: Sequence[str]) -> lis
     if name in built_in:
         return [(name, name)]
     for folder in folders:
-        if (folder / name).is_file():
-            return [(name, str((folder / name).absolute()))]
-        pattern, mark, choices = (
-            name.rpartition("#") if path_file(name) != Path(name) else (name, "", "")
-        )
-        files = sorted(glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True))  # noqa: PTH207
-        labels = [file + mark + choices for file in files if (folder / file).is_file()]
-        if labels:
+        if labels := _found(name, folder):
             return [(label, str((folder / label).absolute())) for label in labels]
     places = " or ".join(str(folder.absolute()) for folder in folders)
     raise OtoloopError(f"No file matches '{name}' in {places}.")
+
+
+def _found(name: str, folder: Path) -> list[str]:
+    if (folder / name).is_file():
+        return [name]
+    pattern, mark, choices = (
+        name.rpartition("#") if path_file(name) != Path(name) else (name, "", "")
+    )
+    files = sorted(glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True))  # noqa: PTH207
+    return [file + mark + choices for file in files if (folder / file).is_file()]

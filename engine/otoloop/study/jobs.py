@@ -4,6 +4,7 @@ import hashlib
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from math import ceil
 from pathlib import Path
@@ -14,11 +15,12 @@ import numpy as np
 
 from otoloop import loopback
 from otoloop.config.model import MAX_GAIN_DB
+from otoloop.core.registry import built_in_stages
 from otoloop.errors import OtoloopError
 from otoloop.files import file_digest, to_json
+from otoloop.loopback.inputs import aid_files, path_files
 from otoloop.loopback.listening import for_listening
-from otoloop.loopback.running import config_files
-from otoloop.loopback.schedule import path_files
+from otoloop.loopback.schedule import untimed_changes
 from otoloop.sound import Samples
 from otoloop.study.cases import Case
 from otoloop.study.imports import imported_files
@@ -55,17 +57,23 @@ class Job:
     def seed(self) -> int:
         return self.variant.scene.seed + self.case.repeat
 
-    @property
+    @cached_property
     def files(self) -> list[Path]:
         named = [Path(self.case.sound.texts[0]), *path_files(self.case.path.texts)]
         own = [self.variant.own.file] if self.variant.own and self.variant.own.file else []
         return (
-            [file for file in named if file.is_absolute()] + own + config_files(self.variant.config)
+            [file for file in named if file.is_absolute()]
+            + own
+            + aid_files(self.variant.config, untimed_changes(self.changes))
         )
 
     @property
     def runs_own_code(self) -> bool:
-        return bool(self.variant.own) or any(file.suffix == ".py" for file in self.files)
+        config = self.variant.config
+        programs = [config, *map(config.program, config.programs)]
+        stages = {step.stage for program in programs for step in program.stages}
+        has_code = any(file.suffix.lower() == ".py" for file in self.files)
+        return bool(self.variant.own or has_code or stages - set(built_in_stages()))
 
     def key(self, digest: Callable[[Path], str]) -> str:
         """Changes with anything that could change the outcome, the inputs' contents included."""
@@ -94,7 +102,7 @@ def run_job(job: Job) -> Outcome:
         used = {"gain_db": result.config.forward.gain_db, "level_dbfs": result.source.level_dbfs}
         return Outcome(
             [used | found | ear for ear in result.ears],
-            result.source.channel_notes + result.paths.notes,
+            result.engine_notes + result.source.channel_notes + result.paths.notes,
             _arrays(job, result),
             imported_files() if job.runs_own_code else {},
         )
@@ -109,7 +117,7 @@ def run_job(job: Job) -> Outcome:
 def _run(job: Job, **scene: Any) -> loopback.Result:
     variant = job.variant
     scene = variant.scene.model_dump() | {"seed": job.seed} | scene
-    return loopback.run(
+    result = loopback.run(
         job.case.sound.texts[0],
         job.case.path.texts,
         variant.config,
@@ -118,6 +126,9 @@ def _run(job: Job, **scene: Any) -> loopback.Result:
         keep_signals=False,
         **scene,
     )
+    if result.failed:
+        raise OtoloopError(" ".join(result.engine_notes))
+    return result
 
 
 def _search(job: Job, search: Search) -> tuple[loopback.Result, dict[str, float | None]]:

@@ -12,9 +12,13 @@ from typing import Any
 from uuid import uuid4
 
 from otoloop.config import Config, load_config, preset_names
+from otoloop.config.sources import anchored
+from otoloop.core.engine import Engine
 from otoloop.errors import OtoloopError
 from otoloop.files import read_text
 from otoloop.loopback import Canceller, Scene
+from otoloop.loopback.scene import ROUND_TRIP_MS
+from otoloop.paths import path_file
 from otoloop.settings import merged, validated
 from otoloop.study.cases import check_size
 from otoloop.study.imports import load
@@ -79,12 +83,24 @@ def _variant(study: Study, aid: Aid, varied: dict[str, Any], folder: Path) -> Va
         aid = aid.model_copy(update={"config": "off"})
     base = aid.config if aid.config.lower() in preset_names() else folder / aid.config
     try:
-        config = load_config(base if Path(base).suffix else aid.config, keys)
+        config = load_config(base if Path(base).suffix else aid.config, _beside(keys, folder))
+        checked = validated(Scene, scene)
+        # Users' code is compiled, or refused, here and not in every run.
+        if config.stages or config.programs or config.canceller.is_file:
+            Engine(config, checked.round_trip or config.samples(ROUND_TRIP_MS))
         if scene["over_db"] is not None and "gain_db" in keys.get("forward", {}):
             raise OtoloopError("over_db and forward.gain_db both set the gain. Keep one.")
-        return Variant(label, name, varied, config, validated(Scene, scene), own)
+        return Variant(label, name, varied, config, checked, own)
     except OtoloopError as error:
         raise OtoloopError(f"{label}: {error}") from None
+
+
+def _beside(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Files are looked for beside the study, but a start path in the working folder first."""
+    canceller = keys.get("canceller")
+    if isinstance(canceller, dict) and path_file(str(canceller.get("start_path"))).is_file():
+        canceller["start_path"] = str(Path(canceller["start_path"]).absolute())
+    return anchored(keys, folder)
 
 
 def _own(canceller: Any, options: Mapping[str, Any], folder: Path) -> Own | None:

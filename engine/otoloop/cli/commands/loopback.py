@@ -1,20 +1,26 @@
 """`otoloop loopback`: the engine in a closed loop, with recorded paths and any sound."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from otoloop.cli import options
 from otoloop.cli.output import print_json, print_table, progress_bar
+from otoloop.errors import OtoloopError
+
+if TYPE_CHECKING:
+    from otoloop.loopback import Result
 
 app = typer.Typer()
 
 PATH_HELP = (
     "A feedback path: a sound, NPY, MAT or text file, or 'free' or 'phone' for a modelled one."
     " Repeat with FILE@10 to switch at 10 s, or FILE@10..12 to glide. FILE#NAME,2,48kHz chooses a"
-    " variable, a column and a rate."
+    " variable, a column and a rate. FRONT,REAR names an ear's microphones, and LEFT+RIGHT the"
+    " ears."
 )
+CHANGE_HELP = "Change the running engine: gain_db=30@5, program=NAME@5, STAGE.PARAMETER=2@5."
 LEVEL_HELP = (
     "The sound's RMS level in dBFS, or 'keep'. With 'auto' it is lowered if the gain would drive it"
     " into the limiter."
@@ -43,7 +49,7 @@ def loopback_command(
     ] = None,
     changes: Annotated[
         list[str] | None,
-        _option("NAME=VALUE@S", "Change the running engine, as in gain_db=30@5.", "--change"),
+        _option("NAME=VALUE@S", CHANGE_HELP, "--change"),
     ] = None,
     round_trip: Annotated[
         int | None, _option("SAMPLES", "From the output to the path. 2 ms by default.")
@@ -101,15 +107,21 @@ def loopback_command(
             hasqi=hasqi_available() if hasqi is None else hasqi,
             excerpt_s=excerpt_s,
         )
-    described = result.describe()
     if as_json:
-        print_json(described | {"files": result.files})
-        return
+        print_json(result.describe() | {"files": result.files})
+    else:
+        _print(result, save_path)
+    if result.failed:
+        raise OtoloopError(" ".join(result.engine_notes) + " The figures are not the whole aid's.")
+
+
+def _print(result: "Result", save_path: Path | None) -> None:
+    out, figures = result.folder, result.summary
     print(result.headline, *result.notes, "", sep="\n")
     print_table(*result.table())
     names = [file.name for file in result.files if file.parent == out]
     print(f"\nIn {out}: {', '.join(names)}")
     if save_path:
         print(f"The learned path is in {save_path}")
-    if described["howl_ms"] or described["start_howl_ms"]:
+    if figures["howl_ms"] or figures["start_howl_ms"]:
         print("receiver.wav holds a howl. Turn the volume down before you play it.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otoloop.cli.options import Json, Overwrite
+from otoloop.cli.options import Folder, Json, Overwrite
 from otoloop.cli.output import print_json, print_table
 from otoloop.errors import OtoloopError
 
@@ -22,7 +22,7 @@ def scene(
             "speed, back and forth, in degrees a second: a.wav@-60:60:30.",
         ),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets mixture.wav, image1.wav, ...")],
+    out: Folder,
     responses: Annotated[
         Path | None,
         typer.Option(metavar="FILE.npz", help="Measured responses. Default: a spherical head."),

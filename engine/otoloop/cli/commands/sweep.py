@@ -28,9 +28,7 @@ def sweep_command(
         Path | None, typer.Option(metavar="DIR", help="Look for sounds and paths here first.")
     ] = None,
     settings: options.Settings = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", help="Processes to use; one a core by default.")
-    ] = None,
+    jobs: options.Jobs = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
     ] = None,

@@ -1,0 +1,62 @@
+"""`otoloop process`: sound files through the aid, with no feedback."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otoloop.cli import options
+from otoloop.cli.output import print_json, print_table, progress_bar
+
+app = typer.Typer()
+
+
+@app.command("process")
+def process_command(
+    sounds: Annotated[
+        list[Path], typer.Argument(metavar="FILE_OR_FOLDER...", help="Sounds, at any rate.")
+    ],
+    out: options.Folder,
+    config: options.Config = "default",
+    settings: options.Settings = None,
+    db_spl: Annotated[
+        float | None,
+        typer.Option("--db-spl", metavar="DB", help="Set each file's level at the microphone."),
+    ] = None,
+    jobs: options.Jobs = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Make stimuli: run files through the aid, keeping each one's name, rate, length and onset."""
+    from otoloop.settings import parse_assignments
+    from otoloop.stimuli import process
+
+    with progress_bar("process") as progress:
+        made = process(
+            sounds,
+            config,
+            out=out,
+            overrides=parse_assignments(settings),
+            db_spl=db_spl,
+            jobs=jobs,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if as_json:
+        print_json({"files": [asdict(stimulus) for stimulus in made]})
+        return
+    rows = [
+        [x.file, f"{x.seconds:.2f}", _level(x.input_db_spl), _level(x.output_db_spl)] for x in made
+    ]
+    print_table(["Wrote", "Length (s)", "In (dB SPL)", "Out (dB SPL)"], rows)
+    noted: dict[str, list[Path]] = {}
+    for stimulus in made:
+        for note in stimulus.notes:
+            noted.setdefault(note, []).append(stimulus.sound)
+    for note, files in noted.items():
+        print(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {note}")
+
+
+def _level(db_spl: float | None) -> str:
+    return "silent" if db_spl is None else f"{db_spl:.1f}"
