@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from live.rigs import HIGH_GAIN, STABLE_DB, SimulatedAid, speech
+from live.rigs import HIGH_GAIN, STABLE_DB, SimulatedAid, simulated_host, speech
+from live.sessions import BANDS
 from otoloop import OtoloopError, load_config
-from otoloop.live import probing
+from otoloop.live import Rig, probing
 from otoloop.live.earpiece import at_level
+from otoloop.live.supervisor import Phase
 from otoloop.paths import modelled_path, read_path, stable_gain_db
 from otoloop.sound import read_sound
 
@@ -82,14 +84,48 @@ def test_frequent_xruns_that_move_nothing_leave_it_usable():
         assert aid.supervisor.alignments == 1
 
 
-def test_a_shift_at_low_gain_is_found_when_the_gain_rises():
-    with SimulatedAid({"forward.gain_db": 0}) as aid:
-        aid.run(1)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("gain_db", GAIN_DB), ("fitting", {"left.gain_db": GAIN_DB}), ("program", "loud")],
+)
+def test_a_shift_at_low_gain_is_found_however_the_gain_rises(name, value):
+    rig = Rig(calibration=simulated_host().acoustics.calibration("host"))
+    programs = {"loud": {"like": "main", "fitting.left.gain_db": GAIN_DB}}
+    with SimulatedAid({"fitting.left": BANDS, "programs": programs}, rig=rig) as aid:
+        aid.run(0.5)
         aid.host.xrun(480)
-        aid.run(1)
-        aid.change("gain_db", GAIN_DB)
+        aid.run(0.5)
+        aid.change(name, value)
         aid.run(1)
         assert probing.whole_delay(aid.driver, True).round_trip_ms == pytest.approx(12, abs=0.5)
+        assert aid.driver.status(0).howls == 0
+        assert abs(aid.earpiece.heard).max() < 0.05
+
+
+@pytest.mark.parametrize("lasts", [True, False])
+def test_a_mute_ends_a_probe_and_its_measurement_is_discarded(lasts):
+    with SimulatedAid() as aid:
+        aid.run(3)
+        known, muted = aid.limits.responses, []
+
+        def mute_during_the_probe(stretch):
+            probing = aid.supervisor.phase is Phase.ALIGNING and stretch.receiver.any()
+            if probing and not muted:
+                muted.append(aid.earpiece.frames)
+                aid.change("mute", True)
+                aid.change("mute", lasts)
+
+        aid.driver.listeners.append(mute_during_the_probe)
+        aid.host.xrun(100)
+        while not muted:
+            aid.supervisor.step()
+        assert (aid.supervisor.phase, aid.limits.responses) == (Phase.HELD, known)
+        if lasts:
+            aid.run(0.3)
+            assert not aid.earpiece.heard[muted[0] + 48 * 15 :].any()
+            aid.change("mute", False)
+        assert aid.run(1)[-1] > GAIN_DB - 3
+        assert aid.howl_ms(3).sum() <= 20
 
 
 def test_closed_headphones_run_without_a_canceller_until_a_path_opens():
