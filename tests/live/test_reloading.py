@@ -43,7 +43,7 @@ def test_a_saved_stage_is_swapped_in_and_a_broken_one_is_not(new, cli, tmp_path)
     with aid:
         run(aid, 0.3)
         level_db = aid.status().meters["softer.level_db"]
-        assert f"Kept the earlier softer.c. {file}" in save(aid, file, "#error no\n")
+        assert "Kept the earlier softer.c. softer.c, line 1" in save(aid, file, "#error no\n")
         assert "Kept the earlier" in aid.status().notes[0]
         start = aid.use_program("flat")
         aid.use_program("main")  # which builds the stage anew, from the version that passed

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from live.rigs import until
+from live.rigs import HIGH_GAIN, until
 from live.sessions import BANDS, events, run, session
 from otoloop import OtoloopError, load_config
 from otoloop.live import replay, view
@@ -153,7 +153,7 @@ def test_a_failure_on_any_thread_fails_the_run(monkeypatch):
 @pytest.mark.parametrize(("ears", "microphones"), [(1, 3), (2, 2)])
 def test_several_microphones_are_each_cancelled_and_recorded(tmp_path, ears, microphones):
     layout = {"ears": ears, "microphones": microphones}
-    aid, _ = session(layout, host=layout, record=tmp_path)
+    aid, _ = session(layout | HIGH_GAIN, host=layout, record=tmp_path)
     with aid:
         aid.mute()
         aid.change("mute", False, ears - 1)

@@ -2,15 +2,13 @@
 file has passed its checks. So a broken save breaks nothing, and a recording knows what ran."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from otoloop.config import Config
 from otoloop.config.steps import CODE_SUFFIXES
-from otoloop.errors import OtoloopError
 from otoloop.files import existing_file
 from otoloop.settings import validated
 
@@ -80,16 +78,6 @@ class WorkingCopies:
         self.sources[digest(source)] = source
         self.digests[name] = digest(source)
         self.on_write(name, digest(source))
-
-    @contextmanager
-    def naming_originals(self) -> Iterator[None]:
-        """An error names the user's file, not its copy."""
-        try:
-            yield
-        except OtoloopError as error:
-            for name, original in list(self.originals.items()):
-                error.args = (str(error).replace(self.path(name), str(original)),)
-            raise
 
     def close(self) -> None:
         self._folder.cleanup()

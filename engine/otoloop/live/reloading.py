@@ -37,12 +37,10 @@ class Reloader:
             candidate = Path(folder, original.name)
             candidate.write_bytes(source)
             try:
-                with self._copies.naming_originals():
-                    self._check(name, candidate)
-                    self._swap(name, source)
+                self._check(name, candidate)
+                self._swap(name, source)
             except OtoloopError as error:
-                reason = str(error).replace(str(candidate), str(original))
-                self.refusals[name] = f"Kept the earlier {original.name}. {reason}"
+                self.refusals[name] = f"Kept the earlier {original.name}. {error}"
                 return self.refusals[name]
         return f"Loaded the new {original.name}."
 

@@ -108,9 +108,8 @@ class Session:
         """The one route for changes. Returns the sample at which the engine applied it. A request
         that is not `trusted`, as from the network, can name no file and bring in no code."""
         self._check_running(early=name == "mute" and value is True and ear is None)
-        with self._copies.naming_originals():
-            value = changes.resolve(self._driver, self._copies, name, value, ear, trusted)
-            return self._driver.engine.wait(self._supervisor.change(name, value, ear))
+        value = changes.resolve(self._driver, self._copies, name, value, ear, trusted)
+        return self._driver.engine.wait(self._supervisor.change(name, value, ear))
 
     def set_gain(self, gain_db: float, ear: int | None = None) -> int:
         return self.change("gain_db", gain_db, ear)
@@ -200,7 +199,6 @@ class Session:
     def _open(self, stack: ExitStack) -> None:
         self._copies = copies = WorkingCopies()
         stack.callback(copies.close)
-        stack.enter_context(copies.naming_originals())
         config = with_code(self.config, copies.adopt)
         device = self._device or stack.enter_context(open_device(self.rig, config))
         self.routing = routing = route(config, device)
