@@ -100,6 +100,13 @@ def test_channels_go_to_their_microphones(channels, ears, microphones, played):
         np.testing.assert_allclose(got, GAIN * sound[:, played], atol=1e-7)
 
 
+def test_a_mono_sound_passes_a_directional_aid_as_if_from_ahead():
+    config = load_config("directional")
+    played = stimuli.process_array(SPEECH / 10, 16_000, config).reshape(len(SPEECH), -1)[:, 0]
+    wanted = from_db(config.forward.gain_db) * SPEECH / 10
+    assert to_db(played.std() / wanted.std()) == pytest.approx(0, abs=1)
+
+
 def test_a_loud_file_is_not_turned_down_but_the_limiter_is_named(cli):
     write("a.wav", np.r_[noise(4000), np.full(40, 0.9), noise(4000)])
     outcome = cli("process", "a.wav", "--out", "out")

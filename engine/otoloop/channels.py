@@ -8,7 +8,7 @@ import numpy as np
 from otoloop.sound import Samples
 
 CANCELLING = 0.5  # of the power that the mean of unrelated channels would have
-SPACING_S = 35e-6  # in which sound travels the 12 mm from one microphone to the next
+FRONT_TO_REAR_S = 55e-6  # for sound from ahead, on a head
 REACH = 32  # samples to each side, for a delay by a fraction of one
 
 
@@ -34,7 +34,7 @@ def at_microphones(blocks: Iterable[Samples], microphones: int, rate_hz: int) ->
     if microphones == 1:
         yield from blocks
         return
-    delays = SPACING_S * rate_hz * np.arange(1, microphones)
+    delays = np.linspace(0, FRONT_TO_REAR_S * rate_hz, microphones)[1:]
     offsets = np.arange(-REACH, REACH + 1) - delays[:, None]
     windows = np.cos(np.pi / 2 * np.clip(offsets / REACH, -1, 1)) ** 2
     filters = (np.sinc(offsets) * windows).astype(np.float32)

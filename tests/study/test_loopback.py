@@ -225,7 +225,7 @@ def test_paths_are_named_by_ear_and_microphone(tmp_path, monkeypatch, name, ears
 
 
 def test_a_plain_sound_comes_from_ahead_on_modelled_paths(tmp_path):
-    times_s = np.arange(50_000)[:, None] / 16_000 - 35e-6 * np.arange(3)
+    times_s = np.arange(50_000)[:, None] / 16_000 - np.linspace(0, 55e-6, 3)
     tones = 0.001 * np.sin(2 * np.pi * 6000 * times_s)
     silent = loopback.run(tones[:, 0], [0.0], microphones(3), out=tmp_path, picture=False)
     assert silent.microphone[40:-40] == pytest.approx(tones[40:-40], abs=1e-6)
