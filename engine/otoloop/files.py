@@ -29,7 +29,8 @@ def read_text(path: PathLike) -> str:
     from bs4 import UnicodeDammit  # goes by a byte-order mark, or else tries these in order
 
     encodings = ["utf-8", "cp1252", "latin-1"]
-    text = UnicodeDammit(path.read_bytes(), user_encodings=encodings).unicode_markup
+    data = path.read_bytes()
+    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise OtoloopError(f"{path} is not text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -12,6 +12,9 @@ from otoloop.files import PathLike, read_text
 SAMPLED_LINES = 200  # the separator is judged from the last of a file's lines
 
 _COMMENT = re.compile(r'[ "]*(#(?!N/A|[A-Z/0]+[!?])|%|\*|//)')  # but no spreadsheet's #DIV/0!
+_LINE = re.compile(
+    r'((?:(?<![^,;\t\r\n])"[^"]{0,2000}"|[^\r\n])*+)(?:\r\n?|\n)'
+)  # quotes may span lines
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([ ',.])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _COMMA_DECIMALS = re.compile(r"(\s*[+\-−]?\d+(,\d+)?(e[+-]?\d+)?(\s+|$))+", re.IGNORECASE)
@@ -31,6 +34,7 @@ class Table:
 
     titles: list[str]
     rows: list[Row]
+    spaced: bool  # split at spaces, so a short row does not show which cell it lacks
 
 
 def read_table(path: PathLike) -> Table:
@@ -39,7 +43,7 @@ def read_table(path: PathLike) -> Table:
 
 def parse_table(text: str, source: object) -> Table:
     titles, lines = [], []
-    for index, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+    for index, line in enumerate(_LINE.findall(text + "\n"), 1):
         is_comment = _COMMENT.match(line) is not None
         if is_comment or line.strip('"').lower().startswith("sep="):
             titles.append(line.strip())
@@ -55,7 +59,7 @@ def parse_table(text: str, source: object) -> Table:
     usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     first = next((i for i, row in enumerate(rows) if not _is_title(row, usual, separator)), 0)
     titles += [line.strip() for _, line in lines[:first]]
-    return Table(titles, _without_empty_columns(rows[first:], source))
+    return Table(titles, _without_empty_columns(rows[first:], source), separator is None)
 
 
 def number(cell: str) -> float | None:

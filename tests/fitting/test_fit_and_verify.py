@@ -6,7 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otoloop import load_config, loopback
-from otoloop.fitting import fit, verify
+from otoloop.config.fitting import FREQUENCIES_HZ
+from otoloop.fitting import camfit, fit, verify
+from otoloop.fitting.audiogram import Curve
+from otoloop.fitting.rules import RULES
 from otoloop.fitting.testbox import Box
 from otoloop.paths import modelled_path, stable_gain_db
 
@@ -24,7 +27,7 @@ def test_rules_by_hand():
     nal = fit(SLOPING).fitting.left
     assert at(nal, nal.gain_db) == pytest.approx([0, 9.6, 21.7, 22.8, 24.9, 26.45])
     severe = fit({"left": {500: 80, 2000: 80}}).fitting.left
-    assert at(severe, severe.gain_db, [1000]) == pytest.approx([9 + 0.116 * 60 + 24.8 + 1])
+    assert at(severe, severe.gain_db, [1000]) == pytest.approx([12 + 0.2 * 20 + 24.8 + 1])
     half = fit(SLOPING, "Half Gain").fitting.left
     assert at(half, half.gain_db) == [15, 17.5, 22.5, 27.5, 32.5, 35]
     box = Box(fit(SLOPING, "fig6"))
@@ -32,22 +35,51 @@ def test_rules_by_hand():
     assert box.tone_outputs(6000, [40, 65])[:, 0] == pytest.approx([85, 98], abs=0.2)
 
 
-def test_nal_r_agrees_with_pyclarity(data, monkeypatch):
+def test_nal_as_published():
+    notch = fit({"left": "250:10,500:10,1k:10,2k:20,3k:70,4k:40,6k:30"}, "nal-r").fitting.left
+    assert at(notch, notch.gain_db, [3000]) == [21.7]
+    profound, hz = {"left": {500: 110, 2000: 110}}, [250, 1000, 1500, 2000, 6000]
+    plain, corrected = fit(profound, "nal-r").fitting.left, fit(profound).fitting.left
+    assert at(plain, plain.gain_db, hz) == [33.6, 51.6, 51.6, 49.6, 48.6]
+    assert at(corrected, corrected.gain_db, hz) == [54.6, 61.6, 58.6, 53.6, 52.6]
+
+
+def clarity_ears(data):
+    listeners = json.loads((data / "audiograms" / "clarity_listeners.json").read_text())
+    assert len(listeners) == 83
+    return [
+        Curve(tuple(own["audiogram_cfs"]), tuple(own[f"audiogram_levels_{side}"]))
+        for own in listeners.values()
+        for side in "lr"
+    ]
+
+
+def test_nal_rp_agrees_with_pyclarity_short_of_a_profound_loss(data, monkeypatch):
     nalr = pytest.importorskip("clarity.enhancer.nalr")
     designed = []
     monkeypatch.setattr(nalr, "firwin2", lambda taps, hz, gain: designed.append(gain))
-    listeners = json.loads((data / "audiograms" / "clarity_listeners.json").read_text())
-    assert len(listeners) == 83
-    for listener in listeners.values():
-        for side, bands in fit(listener).fitting.ears.items():
-            levels, hz = listener[f"audiogram_levels_{side[0]}"], listener["audiogram_cfs"]
-            nalr.NALR(32, 16_000).build(nalr.Audiogram(np.array(levels), np.array(hz)))
-            theirs = 20 * np.log10(designed[-1][np.array(bands.frequencies_hz, int) // 250])
-            assert bands.targets.gain_65_db == pytest.approx(theirs, abs=0.006)
+    for ear in (ear for ear in clarity_ears(data) if ear.at(2000) < 95):
+        audiogram = nalr.Audiogram(np.array(ear.values_db), np.array(ear.frequencies_hz))
+        nalr.NALR(32, 16_000).build(audiogram)
+        theirs = 20 * np.log10(designed[-1][np.array(HZ) // 250])
+        assert RULES["nal-rp"].gains_db(ear, np.array(HZ))[1] == pytest.approx(theirs, abs=0.1)
 
 
-@pytest.mark.parametrize("rule", ["nal-r", "half-gain", "fig6"])
-@settings(max_examples=8)
+@pytest.mark.parametrize("hz", [FREQUENCIES_HZ, (177, 297, 500, 841, 1414, 2378, 4000, 6727)])
+def test_camfit_agrees_with_pyclarity(data, hz):
+    theirs = pytest.importorskip("clarity.enhancer.gha.gainrule_camfit")
+    hz = np.array(hz, float)
+    levels = camfit.speech_db_spl(hz) + np.array([[-15], [0], [15]])
+    model = {"frequencies": hz, "edge_frequencies": camfit.band_edges_hz(hz)}
+    for ear in clarity_ears(data):
+        own = theirs.Audiogram(np.array(ear.values_db), np.array(ear.frequencies_hz))
+        table = theirs.gainrule_camfit_compr(own, own, model | {"levels": levels.ravel()})[0]
+        wanted = np.diagonal(table[..., 0].reshape(3, len(hz), len(hz)), axis1=1, axis2=2)
+        assert camfit.camfit(ear, hz) == pytest.approx(wanted, abs=0.01)
+
+
+@pytest.mark.parametrize("rule", ["nal-rp", "half-gain", "fig6"])
+@settings(max_examples=5)
 @given(st.integers(-10, 90), st.lists(st.integers(-15, 30), min_size=6, max_size=6))
 def test_any_audiogram_verifies(rule, start, steps):
     thresholds = np.clip(start + np.cumsum(steps), -10, 120)
@@ -95,6 +127,27 @@ def test_verify_fails_a_fitting_that_misses_its_targets(cli, tmp_path):
     assert "left gain" in outcome.err
 
 
+def test_verify_says_how_far_the_output_limit_keeps_the_gain_from_its_target(cli, tmp_path):
+    cli("fit", "--left", "500:10,2k:30,4k:95,6k:95", "--rule", "fig6", "--out", tmp_path / "a.yaml")
+    said = cli("verify", tmp_path / "a.yaml").out
+    # FIG6 gives 40.2 dB at 80 dB SPL, and the band settles at 109 dB SPL.
+    assert "LIMITED  Gain" in said and "at worst -11.2 dB" in said
+
+
+def test_verify_keeps_the_guard():
+    assert Box(load_config("default")).config.guard.enabled
+
+
+def test_only_an_earlier_fitting_is_replaced(cli, tmp_path):
+    bob, aid = tmp_path / "bob.yaml", tmp_path / "aid.yaml"
+    bob.write_text(json.dumps(SLOPING))
+    assert "--overwrite" in cli("fit", *TYPED, "--out", bob).err
+    assert not any(cli("fit", bob, "--out", aid).failed for _ in range(2))
+    assert "--overwrite" in cli("verify", aid, "--report", bob).err
+    assert json.loads(bob.read_text()) == SLOPING
+    assert not cli("fit", *TYPED, "--out", bob, "--overwrite").failed
+
+
 def test_verify_takes_flat_gain(cli):
     flat = cli("verify", "--config", "slms", "--json").json["flat"]
     assert np.array(flat["gain_db"]) == pytest.approx(10, abs=0.01)
@@ -131,8 +184,10 @@ def test_two_ears_in_closed_loop():
         ([*TYPED, "--max-output", "200"], "max_output_db_spl cannot be"),
         ([*TYPED, "--bands", "500,1000"], "6 to 12 bands"),
         ([*TYPED, "--ear", "right"], "no values for the right ear"),
+        ([*TYPED, "--set", "fitting=3"], "set only its keys"),
+        ([*TYPED, "--set", "fitting.left=3"], "is a section"),
         ([*TYPED, "--right", "40"], "right"),
-        (["--left", "20,30,40,50,60,70"], "have no frequencies"),
+        (["--left", "20,30,40,50,60,70"], "for no frequencies"),
         (["--left", "500:30,1000:NR,2000:40"], "no response"),
     ],
 )

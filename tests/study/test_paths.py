@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from otoloop import OtoloopError
-from otoloop.paths import modelled_path, read_path, resample_path, stable_gain_db
+from otoloop.paths import modelled_path, read_path, read_paths, resample_path, stable_gain_db
+from otoloop.paths.response import late_onset
 
 FREE, PHONE = modelled_path("free"), modelled_path("phone")
 BOTH = np.c_[FREE, PHONE]
@@ -52,6 +53,15 @@ def lines(rows, separator=","):
     return "\n".join(separator.join(f"{value:.9g}" for value in row) for row in rows)
 
 
+def rew(taps, state="not normalised", peak=1, start_s=0):
+    return (
+        f"* Impulse Response data by REW\n* IR is {state}\n* IR is not the min phase version\n"
+        f"* Response measured over: 20 to 19,999.9 Hz\n{peak} // Peak value before normalisation\n"
+        f"{len(taps)} // Response length\n{1 / 44_100} // Sample interval (seconds)\n"
+        f"{start_s} // Start time (seconds)\n* Data start\n{lines(taps[:, None])}"
+    )
+
+
 FAST = resample_path(FREE, 16_000, 44_100)
 TIMES_MS = np.round(np.arange(len(FAST)) / 44.1, 3)
 TEXTS = {
@@ -64,6 +74,17 @@ TEXTS = {
     "pandas": ",0\n" + lines(np.c_[0:100, FREE]),
     "times": "Time (ms)\tAmplitude\n" + lines(np.c_[TIMES_MS, FAST], "\t"),
     "stated rate": "# Sample rate: 44,100 Hz\n" + lines(FAST[:, None]),
+    "two rates": "# low-pass 8 kHz, recorded at 44.1 kHz\n" + lines(FAST[:, None]),
+    "rate column": "h,fs\n" + lines(np.c_[FAST, np.full(len(FAST), 44_100)]),
+    "before zero": "t (s),h\n"
+    + lines(np.c_[np.arange(-900, len(FAST)) / 44_100, np.pad(FAST, (900, 0))]),
+    "late start": "t (µs),h\n" + lines(np.c_[62.5 * np.arange(100), FREE][2:]),
+    "taps before zero": lines(np.c_[-50:100, np.pad(FREE, (50, 0))]),
+    "empty first tap": 'h\n""\n' + lines(FREE[1:, None]),
+    "rew": rew(FAST),
+    "rew with a comma": rew(FAST).replace(".", ","),
+    "rew, normalised": rew(FAST / np.abs(FAST).max(), "normalised", np.abs(FAST).max()),
+    "rew, from before zero": rew(np.pad(FAST, (441, 0)), start_s=-0.01),
     "rate in a row": "fs,44100\n" + lines(FAST[:, None]),
 }
 
@@ -88,8 +109,8 @@ def test_binary_formats_and_choices(tmp_path):
     for source, cause in {
         "two.flac": "holds 2 paths",
         "two.flac#3": "1 to 2 only",
-        "two.flac#1,48kHz": "both 48000 and 16000",
-        "many.mat": r"several arrays \(maH, rig.ir\)",
+        "two.flac#1,48kHz": "both 16000 Hz .from its header. and 48000",
+        "many.mat": r"several arrays \(maH \[100, 2\], rig.ir \[100\]\)",
         "many.mat#maG": "Did you mean 'maH'",
         "named.csv": r"\(phone, Free\)",
         "absent.mat#h": "absent.mat is missing",
@@ -132,9 +153,69 @@ def test_empty_and_damaged_files_are_named(tmp_path, suffix, content):
         ("h\n0.2\n#DIV/0!\n0.1\n", "line 3.*DIV"),
         ("ms,h\n0,\n0.1,\n0.2,\n0.3,\n", "no taps"),
         ("Hz,dB\n0,-9\n10,-8\n20,-9\n", "frequency response"),
+        ("0,-9\n62.5,-8\n125,-9\n187.5,-7\n", "frequency response"),
+        ("* Freq(Hz) SPL(dB)\n1 -9\n2 -8\n3 -9\n", "is a frequency response"),
+        ("ms,level (dB)\n0,-9\n0.1,-8\n0.2,-9\n", "frequency response"),
+        ("time (s),h\n0,0.1\n0.1,-0.1\n0.2,0\n", "even times"),
+        ("# Created by Octave 9\n# name: h\n0.1\n0.2", "Octave text"),
+        ("# low-pass at 8 kHz\n0.1\n0\n0.1", "#48kHz"),
+        ("# normalised to its peak\n1\n0\n0.1", "#0dB"),
+        ("# latency: 5 ms\n0.1\n0\n0.1", "#0ms"),
+        ("# fs = 48000\n# resampled to 16 kHz\n0.1\n0\n0.1", "cannot be both"),
+        ("fs = 48000\nms,h\n0,0.1\n0.0625,0\n0.125,0.1", "cannot be both"),
+        (rew(FAST)[:-200], "cut off"),
+        (rew(FAST).replace("not the min", "the min"), "minimum-phase"),
+        (rew(np.pad(FAST, (0, 900)), start_s=-0.01), "before its time zero"),
     ],
 )
 def test_a_bad_table_is_named(tmp_path, text, cause):
     (tmp_path / "path.txt").write_text(text)
     with pytest.raises(OtoloopError, match=cause):
         read_path(tmp_path / "path.txt", 16_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "kind"),
+    [
+        ("a.sofa", b"\x89HDF", "SOFA"),
+        ("a.pir", b"PIR", "measuring program"),
+        ("a.mat", b"MATLAB 7.3 MAT-file", "version 7.3"),
+        ("a.mat", b"# Created by Octave", "Octave text"),
+        ("a.xml", b"<a/>", "XML"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, start, kind):
+    (tmp_path / name).write_bytes(start)
+    with pytest.raises(OtoloopError, match=kind):
+        read_path(tmp_path / name, 16_000)
+
+
+def test_arrays_of_any_axes_and_six_channels(tmp_path):
+    sizes = np.arange(1, 25).reshape(4, 6) / 24
+    savemat(tmp_path / "a.mat", {"h": np.moveaxis(sizes[..., None] * FREE, 2, 1)})
+    for choice, wanted in {"3,2": sizes[2, 1:2], "2": sizes[1], "1,1,4,6": [1 / 24, 1]}.items():
+        taps = read_paths(tmp_path / f"a.mat#{choice}", 16_000, most=6).taps
+        assert taps == pytest.approx(FREE[:, None] * wanted)
+    with pytest.raises(OtoloopError, match="1 to 4, 1 to 6 only"):
+        read_path(tmp_path / "a.mat#5,1", 16_000)
+
+
+def test_choices_settle_scale_and_time_zero_and_all_is_said(tmp_path):
+    times = np.arange(260) / 16_000
+    savemat(tmp_path / "a.mat", {"h": np.pad(10 * FREE, (160, 0)), "t": times, "gain": 10})
+    stored = read_paths(tmp_path / "a.mat#-20dB,10ms", 16_000, most=1)
+    assert stored.taps[:, 0] == pytest.approx(FREE)
+    assert stored.understood.endswith(
+        "MAT arrays: 16000 Hz, from the times in 't'; scaled by -20.0 dB; time zero 10.00 ms after"
+        " its first tap."
+    )
+
+
+def test_the_silent_end_of_a_long_window_is_cut(tmp_path):
+    np.save(tmp_path / "a.npy", np.pad(FREE, (0, 80_000)))
+    assert len(read_path(tmp_path / "a.npy", 16_000)) == 32_000
+
+
+def test_a_path_beyond_the_cancellers_taps_is_named():
+    assert not late_onset(BOTH, 16_000, 100)
+    assert "canceller.taps" in late_onset(np.pad(BOTH, [(100, 0), (0, 0)]), 16_000, 100)[0]

@@ -68,7 +68,8 @@ def draw_verification(results: dict[str, EarResults]) -> "Figure":
     painters = _gain, _curves, _max_output, _times, _delay, _distortion
     for part, (side, ear) in zip(parts, results.items(), strict=True):
         failed = ", ".join(check.name for check in ear.checks if not check.passed)
-        verdict = f"fails on {failed}" if failed else "passes"
+        limited = ", but the output limit keeps it under target" * ear.checks[0].limited
+        verdict = f"fails on {failed}" if failed else f"passes{limited}"
         part.suptitle(f"{title(side)} {verdict}", weight="bold", color="C3" if failed else "k")
         for axes, paint in zip(part.subplots(2, 3).flat, painters, strict=True):
             paint(axes, ear)

@@ -1,104 +1,117 @@
-"""What a heading, a row's name or a key says about the values that go with it."""
+"""The grammar of headings, keys and row names. A word outside it is never passed over."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 from unicodedata import normalize
 
 from otoloop.tables import number
 
-SIDE_WORDS = {
-    **dict.fromkeys(("left", "l", "le", "lt", "as", "links", "gauche"), "left"),
-    **dict.fromkeys(("right", "r", "re", "rt", "ad", "rechts", "droite"), "right"),
-    **dict.fromkeys(("both", "binaural", "bilateral"), "both"),
+Label = frozenset[str | float]  # tags of GRAMMAR, frequencies in Hz, and input levels in dB SPL
+
+GRAMMAR = {
+    "no_response": r"n[./]?r|no\W?resp\w*|not heard",
+    "": r"as measured|re \d+ ?[μu]pa|no (status|condition|d ?bweighting)|un(named|known)|normal"
+    "|x|at|in|of|for|the|tested|pure|tones?|points?|stimulus|audiograms?|audiometry|data|results?",
+    "air": r"air|ac|(un|no[nt].?)aided|inserts?|(head|ear)?phones?|supra.?aural|(tdh|er).?[34]\w",
+    "left": "left|l|le|lt|as|os|links|gauche",
+    "right": "right|r|re|rt|ad|od|rechts|droite",
+    "both": "both|binaural|bilateral",
+    "other": "bone|bc|[um]cl|[lu][dl]l|discomfort|(un)?comfortable|aided|(free|sound).?field",
+    "summary": "pta|srt|wrs|mean|average|avg|total|ratio|retest|masking|did not test",
+    "max_output": r"mpo|[os]spl ?(90)?|max(imum)?( power)?( output)?",
+    "spl": "(db)?spl",
+    "gain": "(insertion )?gains?|reig|targets?",
+    "foreign": r"db\W*(a|sl|fs|[ne] ?hl)|abs|csl|rea[rg]|coupler",
+    "masked": "masked",
+    "status": "status",
+    "response": "response|heard",
+    "frequency": "frequenc(y|ies)|freqs?|k?hz|f|cfs?|frequenz",
+    "label": "ears?|side|type|test|conduct(ion|or)|transducer|signal output|units?|input",
+    "listener": "id|(listener|subject|patient|participant|client)s?|person|(sur)?name|seqn",
+    "level": "levels?",
+    "value": "thresholds?|htl|hearing|loss|values?",
+    "db": "db|hl|dbhl",
+    "note": "notes?|comments?|remarks?|description|title|meta(data)?",
+    "harmless": "ignore|date|dob|birth|time|age|sex|gender|tester|examiner|audiologist|audiometer"
+    "|clinic|site|group|city|country|e.?mail|tinnitus|index|row|version",
 }
-KIND_WORDS = {
-    **dict.fromkeys(("air", "ac"), "air"),
-    **dict.fromkeys(("mpo", "max", "maximum", "ospl", "sspl"), "max_output"),
-    **dict.fromkeys(("bone", "bc", "ucl", "ldl", "ull", "mcl", "aided", "retest"), "other"),
-    **dict.fromkeys(("pta", "srt", "wrs", "mean", "average", "avg", "total", "ratio"), "other"),
-    **dict.fromkeys(("note", "notes", "comment", "comments", "date", "age", "masking"), "other"),
-}
-# Columns and keys whose values are themselves labels.
-ROLE_WORDS = {
-    "hz": {"frequency", "frequencies", "freq", "freqs", "hz", "khz", "f", "cf", "cfs", "frequenz"},
-    "label": {"ear", "side", "type", "conduction", "transducer"},
-    "listener": {"id", "listener", "name", "subject", "patient", "participant", "client", "seqn"},
-    "level": {"input"},
-}
-VALUE_WORDS = {"threshold", "thresholds", "hl", "db", "dbhl", "htl", "loss", "level", "gain"}
+SIDES, ASIDE = frozenset({"left", "right", "both"}), frozenset({"other", "summary"})
 HIGHEST_KHZ, HIGHEST_LEVEL_DB = 20, 120
 
-_NHANES = re.compile(r"auxu(500|\dk)([12]?)([lr])")
-_NUMBER = re.compile(r"(\d+(?:[.,' ]\d{3}(?!\d)|[.,]\d+)?|[.,]\d+)\s*(k(?:hz|\d)?(?![a-z])|hz|db)?")
+_TOKEN = re.compile(
+    "|".join(rf"(?P<{tag or '_'}>(?:{words})(?![^\W\d]))" for tag, words in GRAMMAR.items())
+    + r"|(?P<digits>(?:\d+(?:[.,' ]\d{3}(?!\d)|[.,]\d+)?|(?<!\w)[.,]\d+))"
+    + r" ?(?P<unit>(?:k(?:hz|\d)?|hz|db)(?![a-z]))?|(?P<unknown>[^\W\d]+)"
+)
 
 
-class Label(NamedTuple):
-    listener: str | None = None
-    side: str | None = None
-    hz: float | None = None
-    level_db: float | None = None
-    kind: str | None = None
-    in_spl: bool = False
+class Column(NamedTuple):
+    """A heading or key, and what its cells are."""
 
-    def __or__(self, other: "Label") -> "Label":
-        """Both together; `other` wins where they differ, but what is set aside stays so."""
-        return Label(
-            other.listener or self.listener,
-            other.side or self.side,
-            other.hz or self.hz,
-            other.level_db or self.level_db,
-            self.kind if self.kind == "other" else other.kind or self.kind,
-            other.in_spl or self.in_spl,
-        )
-
-    @property
-    def blank(self) -> bool:
-        return not (self.side or self.hz or self.level_db or self.kind)
+    name: str
+    role: str
+    label: Label = frozenset()
 
 
-def words(text: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).lower())
+Columns = Callable[[str], Column]  # what a heading or key means, by the user's word if given
 
 
-@lru_cache(maxsize=1024)
+class Record(NamedTuple):
+    """A row of a table, or what stands for one."""
+
+    columns: Sequence[Column]
+    cells: Sequence[str]
+    where: str
+    row: int = 0  # its number, if it holds a whole listener
+
+
+@lru_cache(maxsize=4096)
 def label(text: str) -> Label:
-    """Numbers up to 20 are kHz, and those up to 120 are input levels unless they say Hz."""
-    text = normalize("NFKC", text) if (bare := number(text)) is None else f"{abs(bare):f}"
-    if nhanes := _NHANES.fullmatch(text.strip().lower()):
-        return label(f"{nhanes[1]} {nhanes[3]} {'retest' if nhanes[2] == '2' else ''}")
-    text = re.sub(r"(?<=dB |HL |PL )re\b.*", "", text)  # "dB re 20 µPa" names no ear
-    said = words(text)
-    # "Right, as measured" names one, so a longer word for an ear comes first.
-    sides = [SIDE_WORDS[w] for w in sorted(said, key=len, reverse=True) if w in SIDE_WORDS]
-    kinds = sorted((KIND_WORDS[w] for w in said if w in KIND_WORDS), reverse=True)
-    found = Label(side=next(iter(sides), None), kind=next(iter(kinds), None))
-    found |= Label(in_spl="spl" in said or "dbspl" in said)
-    for digits, unit in _NUMBER.findall(text.lower()):
-        value = (number(digits) or 0) + (int(unit[1]) / 10 if unit[1:].isdigit() else 0)
-        if unit == "db":
-            found |= Label(level_db=value if found.kind != "max_output" else None)
-        elif unit.startswith("k") or value <= HIGHEST_KHZ:
-            found |= Label(hz=round(1000 * value, 3))
-        elif unit or value > HIGHEST_LEVEL_DB:
-            found |= Label(hz=value)
-        elif found.kind != "max_output":  # the 90 of OSPL90
-            found |= Label(level_db=value)
-    return found
+    """Numbers up to 20 are kHz, and those up to 120 are input levels."""
+    text = normalize("NFKC", text) if (bare := number(text)) is None else f"{bare:g}"
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|_", " ", text).lower()
+    return frozenset(map(_meaning, _TOKEN.finditer(text))) - {"_"}
 
 
-def role(text: str) -> str | None:
-    """What a column or key of labels holds; None if it holds values, or nothing of use."""
-    if not label(text).blank:
-        return None
-    said = set(words(text))
-    return next((name for name, known in ROLE_WORDS.items() if said & known), None)
+def _meaning(token: re.Match[str]) -> str | float:
+    if not token["digits"]:
+        return token.lastgroup or ""
+    value, unit = number(token["digits"]) or 0, token["unit"] or ""
+    if unit.startswith("k") or (value <= HIGHEST_KHZ and unit != "db"):
+        value = round(1000 * value + (100 * int(unit[1]) if unit[1:].isdigit() else 0), 3)
+    is_level = value <= HIGHEST_LEVEL_DB
+    is_odd = value % 1 or not 0 < value <= 20_000 or (unit and is_level != (unit == "db"))
+    return "unknown" if is_odd or re.fullmatch(r"0\d\d?", token["digits"]) else value
+
+
+def frequencies(said: Label) -> list[float]:
+    return [x for x in said if not isinstance(x, str) and x > HIGHEST_LEVEL_DB]
+
+
+def levels(said: Label) -> list[float]:
+    return [x for x in said if not isinstance(x, str) and x <= HIGHEST_LEVEL_DB]
+
+
+def column(name: str, meaning: str | None = None) -> Column:
+    """The first rule that fits gives the role."""
+    said = label(name if meaning is None else meaning)
+    placed = said & SIDES or frequencies(said) or levels(said)
+    roles = {
+        **{tag: tag in said for tag in ("note", "harmless", "listener")},
+        "aside": said & ASIDE,
+        "unknown": "unknown" in said,
+        "flag": said & {"status", "response", "no_response"} or said == {"masked"},
+        "frequency": "frequency" in said and not frequencies(said),
+        "label": "label" in said and not placed and not said & {"value", "air"},
+        "level": "level" in said and not placed and not said & {"value", "gain"},
+        "value": said,
+    }
+    return Column(name, next(filter(roles.get, roles), "unknown"), said)
 
 
 def same_name(text: str) -> str:
-    """A listener's name, without the differences that retyping brings."""
-    return " ".join(normalize("NFKC", text).casefold().split()).strip(" .")
-
-
-def names_values(text: str) -> bool:
-    return not label(text).blank or bool(VALUE_WORDS & set(words(text)))
+    """A name, without the differences that retyping or a spreadsheet brings."""
+    text = " ".join(normalize("NFKC", text).casefold().split())
+    return re.sub(r"^(\d+)\.0+$", r"\1", text).strip(" .")

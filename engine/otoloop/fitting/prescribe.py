@@ -16,10 +16,10 @@ from otoloop.config.fitting import (
 from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike
 from otoloop.fitting import speech
-from otoloop.fitting.audiogram import Audiogram
-from otoloop.fitting.curves import Curve
+from otoloop.fitting.audiogram import Audiogram, Curve
+from otoloop.fitting.layouts import Source
 from otoloop.fitting.rules import RULES, Rule, max_output_db_spl
-from otoloop.fitting.sources import Source, read_source
+from otoloop.fitting.sources import read_source
 from otoloop.fitting.targets import EarTargets, TargetTable
 from otoloop.fitting.testbox import Box
 from otoloop.settings import merged, validated
@@ -40,6 +40,8 @@ def fit(
     *,
     listener: str | None = None,
     ear: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    no_response: float | str | None = None,
     signal: str | None = None,
     frequencies_hz: Sequence[float | str] | None = None,
     max_output_db_spl: float | None = None,
@@ -48,27 +50,27 @@ def fit(
 ) -> Config:
     """`config` with a fitting for `source`: a file, or data such as {"left": {250: 20, ...}}."""
     if not isinstance(source, Audiogram | TargetTable):
-        source = read_source(source, listener, ear, None if rule is None else is_table(rule))
+        table = None if rule is None else is_table(rule)
+        source = read_source(source, listener, ear, table, columns, no_response)
     rule = rule_for(source, rule)
-    signal = (signal or ("speech" if rule == "table" else "tone")).lower()
+    signal = (signal or ("speech" if rule == "table" else RULES[rule].signal)).lower()
     if signal not in ("speech", "tone"):
         raise OtoloopError(
             f"Targets cannot be for '{signal}'. {nearest(signal, ('speech', 'tone'))}"
         )
     changes = merged({}, overrides or {})
+    if not isinstance(changes.get("fitting", {}), dict):
+        raise OtoloopError("The fitting is made here: set only its keys, as fitting.left.ratio.")
     base = load_config(config).model_dump(mode="json", exclude_unset=True)
     base.get("forward", {}).pop("gain_db", None)  # flat gain, which the fitting replaces
     base.pop("ears", None)
     base |= {"format": 1, "fitting": {}}
     for side, needs in source.ears.items():
         prescription = _Prescription(needs, rule, frequencies_hz)
-        own = (changes.get("fitting") or {}).get(side)
+        own = changes.get("fitting", {}).get(side)
         times = {k: v for k, v in own.items() if k in TIMES} if isinstance(own, dict) else {}
         base["fitting"][side] = prescription.section(signal, max_output_db_spl, times)
-    fitted = validated(Config, merged(base, changes))
-    if fitted.fitting is None:
-        raise OtoloopError("fitting cannot be null when making one.")
-    return fitted
+    return validated(Config, merged(base, changes))
 
 
 def is_table(rule: str) -> bool:
@@ -79,7 +81,7 @@ def rule_for(source: Audiogram | TargetTable, rule: str | None) -> str:
     has_targets = isinstance(source, TargetTable)
     if rule is not None and is_table(rule) != has_targets:
         raise OtoloopError(f"The rule {rule} needs {'an audiogram' if has_targets else 'targets'}.")
-    return _known(rule or ("table" if has_targets else "nal-r"))
+    return _known(rule or ("table" if has_targets else "nal-rp"))
 
 
 def _known(rule: str) -> str:

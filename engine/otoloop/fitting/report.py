@@ -12,8 +12,9 @@ from otoloop.settings import to_yaml
 def write_report(config: Config, results: dict[str, EarResults], name: str, path: PathLike) -> None:
     report = Report(f"Test box: {name}")
     report.text(
-        "Measured in software, with no feedback path, and with the canceller and the howl guard"
-        " off. Levels follow the configuration's calibration; no microphone or receiver took part."
+        "Measured in software, with no feedback path, and with the canceller and the limit on"
+        " sustained level off. Levels follow the configuration's calibration; no microphone or"
+        " receiver took part."
     )
     for side, ear in results.items():
         report.heading(title(side))

@@ -1,28 +1,77 @@
 """What a fitting starts from: an audiogram or a table of targets, from a file or from values."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import cache
 
+from otoloop.config.fitting import SIDES as EARS
 from otoloop.config.fitting import TARGET_LEVELS_DB_SPL
-from otoloop.files import PathLike
+from otoloop.errors import OtoloopError, nearest
 from otoloop.fitting.audiogram import Audiogram, audiogram_from
-from otoloop.fitting.curves import by_side, of_listener
-from otoloop.fitting.readings import nested_readings, read_readings
-from otoloop.fitting.targets import TargetTable, table_from
-
-Source = PathLike | Mapping[str, Any]
+from otoloop.fitting.labels import ASIDE, SIDES, Column, column, frequencies, levels, same_name
+from otoloop.fitting.layouts import Source, read_sheet
+from otoloop.fitting.readings import EMPTY, Reading, of_listener, readings_of, under_remark
+from otoloop.fitting.targets import TargetTable, ear_targets
 
 
 def read_source(
-    source: Source, listener: str | None = None, ear: str | None = None, table: bool | None = None
+    source: Source,
+    listener: str | None = None,
+    ear: str | None = None,
+    table: bool | None = None,
+    columns: Mapping[str, str] | None = None,
+    no_response: float | str | None = None,
 ) -> Audiogram | TargetTable:
-    """Unless `table` says which it is, a source that names 50, 65 and 80 dB SPL holds targets."""
-    if isinstance(source, Mapping):
-        name, readings = "The input", nested_readings(source, "The input")
-    else:
-        name, readings = str(source), read_readings(source)
-    readings = of_listener(readings, listener, name)
-    if table is None:
-        table = len({r.label.level_db for r in readings} & set(TARGET_LEVELS_DB_SPL)) > 1
-    ears = by_side(readings, ear, name)
-    return table_from(ears) if table else audiogram_from(ears)
+    """Unless `table` says which it is, a source that names 50, 65 and 80 dB SPL holds targets.
+    `columns` says what headings mean, or with "" chooses them over the other columns of values."""
+    meanings = {same_name(heading): meaning for heading, meaning in (columns or {}).items()}
+    unseen = set(meanings)
+
+    @cache
+    def meant(heading: str) -> Column:
+        found = column(heading, (meaning := meanings.get(same_name(heading))) or None)
+        unseen.discard(same_name(heading))
+        if meaning == "":
+            return Column(heading, "value", found.label & SIDES)
+        is_rival = found.role in ("value", "unknown") and not (meaning or frequencies(found.label))
+        return found._replace(role="harmless") if is_rival and "" in meanings.values() else found
+
+    name = "The input" if isinstance(source, Mapping) else str(source)
+    try:
+        sheet = read_sheet(source, meant, name)
+        who, records = of_listener(sheet.records, listener, name)
+    except RecursionError:
+        raise OtoloopError(f"{name} is nested too deeply.") from None
+    readings = [reading for record in records for reading in readings_of(record, meant, ear)]
+    if unseen:
+        raise OtoloopError(f"{name} has nothing called '{unseen.pop()}' for --column to act on.")
+    for title in dict.fromkeys(sheet.titles):
+        readings = under_remark(readings, title, name, ear)
+    given = [r for r in readings if r.text.lower() not in EMPTY or "no_response" in r.label]
+    kept = [reading for reading in given if not reading.label & ASIDE]
+    ears, aside = _by_side(kept, ear, name), len(given) - len(kept)
+    said = f"{name} was read as {sheet.layout}: {f'listener {who}, ' * bool(who)}"
+    said += "both ears" if len(ears) > 1 else f"the {next(iter(ears))} ear"
+    said += "." if ear or kept[0].label & SIDES else ", as it names none (see --ear)."
+    said += f" Values of other tests, set aside: {aside}." * bool(aside)
+    named = {level for reading in kept for level in levels(reading.label)}
+    if len(named & {*TARGET_LEVELS_DB_SPL}) > 1 if table is None else table:
+        return TargetTable({side: ear_targets(ears[side], side) for side in ears}, said)
+    return audiogram_from(ears, no_response, said)
+
+
+def _by_side(readings: list[Reading], ear: str | None, source: object) -> dict[str, list[Reading]]:
+    """The ears that have values. Those of a file that names no ear go to `ear`, or to the left."""
+    if ear is not None and (ear := ear.lower()) not in SIDES:
+        raise OtoloopError(f"There is no ear '{ear}'. {nearest(ear, (*EARS, 'both'))}")
+    is_named = any(reading.label & SIDES for reading in readings)
+    for reading in (r for r in readings if len(r.label & SIDES) != is_named):
+        raise OtoloopError(f"{reading.where}: is this the left ear or the right?")
+    ears = {
+        side: [r for r in readings if (r.label & SIDES or {ear or "left"}) & {side, "both"}]
+        for side in EARS
+        if ear in (None, "both", side)
+    }
+    lacking = [side for side, found in ears.items() if not found]
+    if len(lacking) == len(ears) or (lacking and ear):
+        raise OtoloopError(f"{source} has no values for the {' or '.join(lacking)} ear.")
+    return {side: found for side, found in ears.items() if found}

@@ -9,7 +9,6 @@ import numpy as np
 from otoloop.config import Config
 from otoloop.config.fitting import SIDES, TARGET_LEVELS_DB_SPL, Bands, Fitting
 from otoloop.fitting.audiogram import Audiogram
-from otoloop.fitting.rules import NAL_R_HZ
 from otoloop.fitting.targets import TargetTable
 from otoloop.fitting.verification import (
     CREST_DB,
@@ -23,6 +22,8 @@ from otoloop.stages.compressor.design import Floats, between
 
 if TYPE_CHECKING:
     from otoloop.fitting.stability import Stability
+
+USUAL_HZ = (250, 500, 1000, 2000, 4000, 6000)  # which every audiometry tests
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -93,7 +94,7 @@ def fit_notes(config: Config, source: Audiogram | TargetTable) -> list[str]:
             f"Only the {next(iter(config.fitting.ears))} ear is fitted, so the aid is mono."
         )
     for side, curve in source.ears.items() if isinstance(source, Audiogram) else ():
-        if missing := [hz for hz in NAL_R_HZ if hz not in curve.frequencies_hz]:
+        if missing := [hz for hz in USUAL_HZ if hz not in curve.frequencies_hz]:
             notes.append(
                 f"The {side} ear's threshold at {_listed(missing)} comes from its neighbours."
             )
@@ -144,7 +145,7 @@ def verification_table(side: str, ear: EarResults) -> Table:
 
 
 def check_rows(ear: EarResults) -> list[list[str]]:
-    return [["pass" if c.passed else "FAIL", c.name.capitalize(), c.finding] for c in ear.checks]
+    return [[c.mark, c.name.capitalize(), c.finding] for c in ear.checks]
 
 
 def _header(side: str, frequencies_hz: Iterable[float]) -> list[str]:

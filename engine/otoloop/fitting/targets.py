@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from otoloop.config.fitting import MAX_BAND_GAIN_DB, TARGET_LEVELS_DB_SPL
 from otoloop.errors import OtoloopError
-from otoloop.fitting.curves import Curve, curve, decibels
+from otoloop.fitting.audiogram import Curve, curve, decibels
+from otoloop.fitting.labels import levels
 from otoloop.fitting.readings import Reading
 
 LOWEST_GAIN_DB = -30
@@ -21,24 +22,20 @@ class EarTargets:
 @dataclass(frozen=True)
 class TargetTable:
     ears: dict[str, EarTargets]
+    understood: str = ""
 
 
-def table_from(ears: dict[str, list[Reading]]) -> TargetTable:
-    return TargetTable({side: _ear(readings, side) for side, readings in ears.items()})
-
-
-def _ear(readings: list[Reading], side: str) -> EarTargets:
-    limits = [reading for reading in readings if reading.label.kind == "max_output"]
+def ear_targets(readings: list[Reading], side: str) -> EarTargets:
+    limits = [reading for reading in readings if "max_output" in reading.label]
     rows: dict[float, list[Reading]] = {level: [] for level in TARGET_LEVELS_DB_SPL}
-    for reading in readings:
-        if reading.label.kind == "max_output":
-            continue
-        if reading.label.level_db not in rows:
+    for reading in (reading for reading in readings if "max_output" not in reading.label):
+        named = levels(reading.label)
+        if len(named) != 1 or named[0] not in rows or reading.label & {"foreign", "no_response"}:
             raise OtoloopError(
-                f"{reading.where}: each target must be marked as for 50, 65 or 80 dB SPL, as in"
-                " the header 'frequency,50,65,80'."
+                f"{reading.where}: each target must be an insertion gain for 50, 65 or 80 dB SPL,"
+                " as under the header 'frequency,50,65,80'."
             )
-        rows[reading.label.level_db].append(reading)
+        rows[named[0]].append(reading)
     gains = {
         level: curve(row, _gain, f"the {side} ear's gain at {level} dB SPL")
         for level, row in rows.items()

@@ -28,6 +28,11 @@ class Check:
     name: str
     passed: bool
     finding: str
+    limited: bool = False  # it passes only as far as the output limit lets it
+
+    @property
+    def mark(self) -> str:
+        return "FAIL" if not self.passed else "LIMITED" if self.limited else "pass"
 
 
 @dataclass(frozen=True)
@@ -85,15 +90,23 @@ class EarResults:
         return (self.frequencies_hz >= 1000) & (self.frequencies_hz <= 4000)
 
     def _gain_check(self) -> Check:
-        error = self.gain_error_db
-        level, band = np.unravel_index(np.abs(error).argmax(), error.shape)
-        limited = int(self.limited[:, np.isin(self.frequencies_hz, self.bands_hz)].sum())
-        finding = (
-            f"at worst {error[level, band]:+z.1f} dB from target, at {self.bands_hz[band]:g} Hz and"
-            f" {TARGET_LEVELS_DB_SPL[level]} dB SPL"
-        )
-        finding += f"; {limited} of {error.size} targets meet the output limit" if limited else ""
-        return Check("gain", bool(np.abs(error).max() <= GAIN_WITHIN_DB), finding)
+        error = (self.gain_db - self.target_db)[:, np.isin(self.frequencies_hz, self.bands_hz)]
+        unexcused = np.abs(self.gain_error_db)
+        short = (error < -GAIN_WITHIN_DB) & (unexcused == 0)
+
+        def worst(sizes: Floats) -> str:
+            level, band = np.unravel_index(sizes.argmax(), sizes.shape)
+            where = f"{self.bands_hz[band]:g} Hz and {TARGET_LEVELS_DB_SPL[level]} dB SPL"
+            return f"at worst {error[level, band]:+z.1f} dB from target, at {where}"
+
+        finding = worst(np.abs(error))
+        if short.any():
+            bands = ", ".join(f"{hz:g}" for hz in self.bands_hz[short.any(axis=0)])
+            finding = (
+                f"the output limit keeps {short.sum()} of {error.size} targets out of reach, at"
+                f" {bands} Hz: {worst(-error * short)}. Elsewhere, {worst(np.abs(error) * ~short)}"
+            )
+        return Check("gain", bool(unexcused.max() <= GAIN_WITHIN_DB), finding, bool(short.any()))
 
     def _output_check(self) -> Check:
         most = self.max_output_db_spl.max()

@@ -1,10 +1,7 @@
-"""Reads a path from `FILE` or `FILE#choice,choice`.
-
-A choice is a variable's or a column's name, a column's or a channel's number from 1, or a rate
-such as `48kHz`. A file that states no rate, and is given none, is taken at the rate asked for.
-"""
+"""Reads a path from `FILE` or `FILE#choice,choice`, and says how it was understood."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,18 +11,30 @@ from numpy.typing import NDArray
 
 from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike, existing_file
-from otoloop.paths.formats import Contents, rate_with_unit, read_contents
-from otoloop.paths.response import resample_path, stable_gain_db
+from otoloop.paths.formats import RATE_NAME, Contents, read_contents
+from otoloop.paths.response import LONGEST_S, checked_path, from_time_zero, resample_path
 from otoloop.sound import RATES_HZ, Samples
+from otoloop.tables import number
 
-LONGEST_S = 2
-LOUDEST_DB = 60
+USUAL_RATES_HZ = [base << up for base in (8_000, 10_000, 11_025, 12_000) for up in range(5)]
+TIME_UNITS = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e3, "msec": 1e3, "us": 1e6, "μs": 1e6}
+_HZ = r"(\d+(?:[., ]\d{3}(?!\d))?(?:[.,]\d+)?(?:e\+?\d+)?) ?(k?)"
+_STATED_RATE = re.compile(
+    rf"(?:(?<![a-z] )\b|\b(?!rate)){RATE_NAME}\b\W*(?:(?:hz|is|of)\W*)?{_HZ}"
+    rf"|(?:^\W*(?=\S+ ?k?hz\W*$)|(?:sampled|recorded|decimated|converted) (?:at|to) ){_HZ}hz"
+)
+_MENTIONS = {  # of what would change the taps' meaning, by the unit of the choice that settles it
+    "hz": (r"\d\d[, ]?\d{3} ?hz|\b([89]|\d\d)\S* ?khz|8000 ?hz|\b(dt|ts|interval)\W+\d", "48kHz"),
+    "db": (r"(?<!not )\bnormali[sz]ed|\bscaled|(scal|gain|atten)\w*\W+\d|\Wm[vp]a?[)\]]", "0dB"),
+    "ms": (r"(delay|latency|offset|start|zero|\bt0)\w*( time| at| of)?\W+\d", "0ms"),
+}
 
 
 @dataclass(frozen=True)
 class StoredPaths:
     taps: Samples  # [tap, path], at the rate asked for
     stated_rate_hz: int | None
+    understood: str  # a sentence: layout, rate and its source, scale and time zero
 
 
 def path_file(source: PathLike) -> Path:
@@ -39,80 +48,129 @@ def read_path(file: PathLike, rate_hz: int) -> Samples:
 
 
 def read_paths(source: PathLike, rate_hz: int, most: int) -> StoredPaths:
-    """Up to `most` paths that stand side by side in a file, such as those of two ears."""
-    file, choices = _parse(source)
+    """Up to `most` paths that stand side by side in a file: ears, or each ear's microphones."""
+    file, choices, given = _parse(source)
     contents = read_contents(existing_file(file))
-    given = [rate for rate in map(rate_with_unit, choices) if rate is not None]
-    stated = [round(rate) for rate in (*given, contents.rate_hz) if rate and np.isfinite(rate)]
-    if len(set(stated)) > 1:
-        raise OtoloopError(f"{source}: the rate cannot be both {stated[0]} and {stated[-1]} Hz.")
-    own_rate_hz = stated[0] if stated else rate_hz
-    if own_rate_hz not in RATES_HZ:
-        raise OtoloopError(f"{source} has a rate of {own_rate_hz} Hz: not audio.")
-    taps = _chosen(contents, [c for c in choices if rate_with_unit(c) is None], file, most)
-    taps = resample_path(checked_path(taps, own_rate_hz, source), own_rate_hz, rate_hz)
-    return StoredPaths(taps, own_rate_hz if stated else None)
-
-
-def checked_path(taps: NDArray[Any], rate_hz: int, name: object) -> NDArray[Any]:
-    if taps.dtype.kind not in "fiu":
-        raise OtoloopError(f"{name} should be an impulse response of real numbers.")
-    if not taps.size or not np.isfinite(taps).all():
-        raise OtoloopError(f"{name} is empty, or holds taps that are NaN or infinite.")
-    if len(taps) > LONGEST_S * rate_hz:
+    taps = _chosen(contents, choices, file, most)
+    rates = {"your choice": given["hz"]} if "hz" in given else {}
+    start_s, first_tap, remarks = contents.start_s, 0, {}
+    for name, axis in contents.axes.items():
+        if len(axis) == len(taps) and (np.diff(axis) == 1).all() and not _time_unit(name):
+            first_tap = 0 if axis[0] == 1 else int(axis[0])
+        elif len(axis) == len(taps):
+            rates[f"the times in '{name}'"], start_s = _timing(axis, name, taps, file)
+    for remark in contents.remarks:
+        for match in _STATED_RATE.finditer(remark.lower()):
+            value = number(match[1] or match[3]) or 0  # "48,000" and "48" alike
+            rates[f"'{match[0].strip('#%*/ ')}'"] = value * (1000 if value < 1000 else 1)
+        remarks |= {u: remark for u, (x, _) in _MENTIONS.items() if re.search(x, remark.lower())}
+    stated = {round(hz): where for where, hz in reversed((rates | contents.rates_hz).items())}
+    if len(stated) > 1:
+        both = " and ".join(f"{hz} Hz (from {where})" for hz, where in stated.items())
+        raise OtoloopError(f"{source}: the rate cannot be both {both}.")
+    for unit in remarks.keys() - given.keys() - ({"hz"} if stated else set()):
         raise OtoloopError(
-            f"{name} lasts {len(taps) / rate_hz:.1f} s, but a feedback path may last {LONGEST_S} s."
-            " Is it the sound?"
+            f"{file} says '{remarks[unit][:80]}', which leaves its rate, scale or time zero open."
+            f" State it, as in '{source}{',' if choices or given else '#'}{_MENTIONS[unit][1]}'."
         )
-    gain_db = -stable_gain_db(taps)
-    if gain_db > LOUDEST_DB or (taps.dtype.kind != "f" and gain_db > 0):
+    own_hz, where = next(iter(stated.items()), (rate_hz, ""))
+    if own_hz not in RATES_HZ:
+        raise OtoloopError(f"{source} has a rate of {own_hz} Hz: not audio.")
+    scale_db = given.get("db", 0) + 20 * np.log10(contents.scale)
+    taps = taps * 10 ** (scale_db / 20) if scale_db else taps
+    zero = round((given.get("ms", 0) / 1000 - (start_s or 0)) * own_hz)
+    taps, zero = from_time_zero(
+        taps, zero - (0 if start_s is not None else first_tap), own_hz, source
+    )
+    if len(taps) > LONGEST_S * own_hz:  # a measuring program exports its whole, silent window
+        energy = np.abs(taps.astype(complex)) ** 2
+        taps = taps[: LONGEST_S * own_hz if energy[own_hz:].sum() < energy.sum() / 100 else None]
+    rate = f"from {where}" if stated else "as it states no rate (for another, append #48kHz)"
+    scale = f"scaled by {scale_db:+.1f} dB" if scale_db else "at true gain"
+    start = (
+        f"{abs(zero) / own_hz * 1e3:.2f} ms {'after' if zero > 0 else 'before'}" if zero else "at"
+    )
+    return StoredPaths(
+        resample_path(checked_path(taps, own_hz, source), own_hz, rate_hz),
+        own_hz if stated else None,
+        f"{source} was read as {contents.layout}: {own_hz} Hz, {rate}; {scale}; time zero {start}"
+        " its first tap.",
+    )
+
+
+def _parse(source: PathLike) -> tuple[Path, list[str], dict[str, float]]:
+    """The file, the choices that are names or numbers, and those with a unit: hz, db or ms."""
+    name, mark, text = os.fspath(source).rpartition("#")
+    if not mark or Path(source).exists() or not Path(name).suffix:
+        return Path(source), [], {}
+    choices, given = [], dict[str, float]()
+    for choice in filter(None, map(str.strip, text.split(","))):
+        match = re.fullmatch(r"([+-]?\d{1,6}(?:\.\d+)?) ?(k?)(hz|db|ms)", choice.lower())
+        if not match:
+            choices.append(choice)
+        elif given.setdefault(match[3], x := float(match[1]) * 1000 ** len(match[2])) != x:
+            raise OtoloopError(f"{source}: '{choice}' disagrees with a choice before it.")
+    return Path(name), choices, given
+
+
+def _time_unit(heading: str) -> float | None:
+    words = re.findall(r"[^\W\d_]+", heading.casefold())
+    return next((TIME_UNITS[word] for word in words if word in TIME_UNITS), None)
+
+
+def _timing(axis: NDArray[Any], name: str, taps: NDArray[Any], file: Path) -> tuple[float, float]:
+    """The rate, and the first tap's time in s, that times in s, ms or µs imply."""
+    step, named = (axis[-1] - axis[0]) / (len(axis) - 1), _time_unit(name)
+    slack = np.abs(axis - np.linspace(axis[0], axis[-1], len(axis))).max() / step
+    units = [x for x in ([named] if named else (1, 1e3, 1e6)) if 4_000 <= x / step <= 768_000]
+    is_spectrum = not named and step > 1 and (np.diff(np.sign(taps[:, 0])) != 0).mean() < 0.02
+    if not units or is_spectrum or slack > 0.9 or np.diff(axis).max() > 1.9 * step:
         raise OtoloopError(
-            f"{name} would amplify by {gain_db:.0f} dB. A path's taps are at true gain, with full"
-            " scale at 1."
+            f"{file}: '{name}' rises, but not as the even times of audio or as tap numbers. Is"
+            " this a frequency response? An impulse response is needed."
         )
-    return taps
-
-
-def _parse(source: PathLike) -> tuple[Path, list[str]]:
-    text = os.fspath(source)
-    name, mark, choices = text.rpartition("#")
-    if not mark or Path(text).exists() or not Path(name).suffix:
-        return Path(text), []
-    return Path(name), [choice.strip() for choice in choices.split(",") if choice.strip()]
+    rate_hz = units[0] / step
+    usual = min(USUAL_RATES_HZ, key=lambda usual: abs(usual - rate_hz))
+    is_usual = abs(usual / rate_hz - 1) <= (2 * slack + 0.01) / len(axis)
+    return usual if is_usual else rate_hz, axis[0] / units[0]
 
 
 def _chosen(contents: Contents, choices: list[str], file: Path, most: int) -> NDArray[Any]:
-    arrays, columns = contents.arrays, None
-    column_names = [name.lower() for name in contents.column_names]
+    """As [tap, path]. Taps run along the longest axis; numbers count along the others in turn."""
+    arrays, numbers = contents.arrays, []
+    headings = [heading.lower() for heading in contents.headings]
     for choice in choices:
-        named = {name: array for name, array in arrays.items() if name.lower() == choice.lower()}
-        if named:
+        if named := {n: array for n, array in arrays.items() if n.lower() == choice.lower()}:
             arrays = {choice: arrays[choice]} if choice in arrays else named
-        elif choice.isdecimal():
-            columns = [*(columns or []), int(choice) - 1]
-        elif choice.lower() in column_names:
-            columns = [*(columns or []), column_names.index(choice.lower())]
+        elif choice.isdecimal() or choice.lower() in headings:
+            numbers.append(
+                int(choice) - 1 if choice.isdecimal() else headings.index(choice.lower())
+            )
         else:
-            known = [name for name in (*arrays, *contents.column_names) if name]
+            known = [name for name in (*arrays, *contents.headings) if name]
             hint = nearest(choice, known) if known else "Give a number, or a rate such as 48kHz."
             raise OtoloopError(f"{file} has no path called '{choice}'. {hint}")
-    if not arrays:
+    likely = sorted(
+        arrays, key=lambda n: (max(arrays[n].shape) < 32, n.count("."), -arrays[n].size)
+    )
+    if not likely:
         raise OtoloopError(f"{file} holds no array of numbers.")
-    name, taps = next(iter(arrays.items()))
-    if len(arrays) > 1:
-        names = ", ".join(list(arrays)[:12])
-        raise OtoloopError(f"{file} holds several arrays ({names}). Choose one: '{file}#{name}'.")
-    if taps.ndim != 2:
-        raise OtoloopError(f"{file} holds an array of shape {taps.shape}. Save one path a column.")
-    if any(column not in range(taps.shape[1]) for column in columns or ()):
+    if likely[1:]:
+        listed = ", ".join(f"{name} {list(arrays[name].shape)}" for name in likely[:12])
+        raise OtoloopError(f"{file} holds several arrays ({listed}). Choose: '{file}#{likely[0]}'.")
+    array = arrays[likely[0]]
+    taps = np.moveaxis(array, np.argmax(array.shape), -1) if array.ndim > 1 else array[None]
+    axes = taps.shape[:-1]
+    size = min(len(numbers), len(axes)) or 1
+    picks = [tuple(numbers[i : i + size]) for i in range(0, len(numbers), size)] or [()]
+    if any(i not in range(n) for pick in picks for i, n in zip(pick, axes, strict=False)):
+        ranges = ", ".join(f"1 to {n}" for n in axes)
+        raise OtoloopError(f"{file} has paths {ranges} only. (A rate needs its unit: 48000Hz.)")
+    paths = [path for pick in picks for path in taps[pick].reshape(-1, taps.shape[-1])]
+    if len(paths) > most or len(picks[-1]) < len(axes) - (len(picks) == 1):
+        held = ", ".join(contents.headings[:12]) or f"in the shape {list(array.shape)}"
+        example = ",".join(filter(None, [likely[0], *"1" * len(axes)]))
         raise OtoloopError(
-            f"{file} has paths 1 to {taps.shape[1]} only. (A rate needs its unit, as in 48000Hz.)"
+            f"{file} holds {np.prod(axes)} paths ({held}). Choose: '{file}#{example}'."
         )
-    taps = taps[:, columns] if columns else taps
-    if taps.shape[1] > most:
-        names = f" ({', '.join(contents.column_names[:12])})" if contents.column_names else ""
-        example = ",".join(filter(None, [name, "1"]))
-        raise OtoloopError(
-            f"{file} holds {taps.shape[1]} paths{names}. Choose one, as in '{file}#{example}'."
-        )
-    return taps
+    return np.transpose(paths)

@@ -1,13 +1,17 @@
-"""What a path does at each frequency, and the same path at another rate."""
+"""A path's taps: their gain and timing, their checks, and the same path at another rate."""
 
 from math import ceil, gcd
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from otoloop.errors import OtoloopError
 from otoloop.sound import Samples
 from otoloop.units import to_db
 
+LONGEST_S, LOUDEST_DB = 2, 60
+EARLIEST_MS = 2  # by which a path may start before its time zero
 FLAT_SHARE = 0.9  # of the band that both rates can hold; the rest fades out
 RINGING = 32  # samples at the lower rate, for which that fade rings
 MOST_LOST = 1e-3  # share of a path's energy that may fall before time 0
@@ -18,6 +22,54 @@ def stable_gain_db(taps: ArrayLike) -> float:
     taps = np.asarray(taps, float)
     size = max(2048, 1 << (4 * len(taps)).bit_length())
     return float(-to_db(np.abs(np.fft.rfft(taps, size, axis=0)).max()))
+
+
+def checked_path(taps: NDArray[Any], rate_hz: int, name: object) -> NDArray[Any]:
+    if taps.dtype.kind not in "fiu":
+        raise OtoloopError(f"{name} should be an impulse response of real numbers.")
+    if not taps.size or not np.isfinite(taps).all():
+        raise OtoloopError(f"{name} is empty, or holds taps that are NaN or infinite.")
+    if len(taps) > LONGEST_S * rate_hz:
+        raise OtoloopError(
+            f"{name} lasts {len(taps) / rate_hz:.1f} s, but a feedback path may last {LONGEST_S} s."
+            " Is it the sound?"
+        )
+    gain_db = -stable_gain_db(taps)
+    if gain_db > LOUDEST_DB or (taps.dtype.kind != "f" and gain_db > 0):
+        raise OtoloopError(
+            f"{name} would amplify by {gain_db:.0f} dB. A path's taps are at true gain, with full"
+            " scale at 1."
+        )
+    return taps
+
+
+def from_time_zero(
+    taps: NDArray[Any], zero: int, rate_hz: int, name: object
+) -> tuple[NDArray[Any], int]:
+    """taps[tap, path] from the tap `zero` on, or from an onset just before it; and that tap."""
+    if zero <= 0:
+        return np.pad(taps, [(min(-zero, LONGEST_S * rate_hz), 0), (0, 0)]), zero
+    energy = np.cumsum((np.abs(taps) ** 2.0).sum(axis=1))
+    first = min(max(0, zero - EARLIEST_MS * rate_hz // 1000), len(taps))
+    lost = energy[first - 1] if first else 0
+    if lost > 10 * MOST_LOST * energy[-1]:
+        raise OtoloopError(
+            f"{name} starts before its time zero. Say where that lies, as in #-5ms, or cut it."
+        )
+    zero = min(zero, int(np.searchsorted(energy, lost + MOST_LOST * energy[-1])))
+    return taps[zero:], zero
+
+
+def late_onset(taps: ArrayLike, rate_hz: int, canceller_taps: int) -> list[str]:
+    """A warning, if most of any path in taps[tap, path] comes after what the canceller models."""
+    energy = np.cumsum(np.square(taps), axis=0)
+    middle = int((energy < energy[-1] / 2).sum(axis=0).max())
+    warning = (
+        f"Most of this path comes after {1000 * middle / rate_hz:.1f} ms, but the canceller's taps"
+        f" span {1000 * canceller_taps / rate_hz:.1f} ms, so little will be cancelled. If the file"
+        " holds a device's delay, say where time zero lies (FILE#5ms); or raise canceller.taps."
+    )
+    return [warning] if middle >= canceller_taps else []
 
 
 def resample_path(taps: ArrayLike, from_hz: int, to_hz: int) -> Samples:

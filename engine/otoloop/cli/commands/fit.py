@@ -10,7 +10,7 @@ from otoloop.cli.output import print_json, print_table
 from otoloop.errors import OtoloopError
 
 if TYPE_CHECKING:
-    from otoloop.fitting.sources import Source
+    from otoloop.fitting.layouts import Source
     from otoloop.fitting.stability import Stability
 
 app = typer.Typer()
@@ -24,20 +24,36 @@ Thresholds = Annotated[
 def fit_command(
     audiogram: Annotated[
         Path | None,
-        typer.Argument(help="Thresholds, or targets at 50, 65 and 80 dB SPL: CSV, YAML or JSON."),
+        typer.Argument(
+            help="Thresholds, or targets at 50, 65 and 80 dB SPL: CSV, YAML, JSON or Noah XML."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="CONFIG.yaml", help="Write the configuration.")
     ] = None,
     rule: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="nal-r (the default), half-gain, fig6, or table."),
+        typer.Option(
+            metavar="NAME", help="nal-rp (the default), nal-r, camfit, fig6, half-gain, or table."
+        ),
     ] = None,
     listener: Annotated[
         str | None, typer.Option(metavar="ID", help="Which one, if the file holds several.")
     ] = None,
     ear: Annotated[
         str | None, typer.Option(metavar="SIDE", help="Fit only left or right, or both.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column", metavar="NAME[=MEANING]", help="Choose a column, or say what it holds."
+        ),
+    ] = None,
+    no_response: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DB_HL|skip", help="The threshold to fit where there was no response."
+        ),
     ] = None,
     left: Thresholds = None,
     right: Thresholds = None,
@@ -60,23 +76,25 @@ def fit_command(
     ] = None,
     config: options.Config = "default",
     settings: options.Settings = None,
-    picture: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", help="Draw the prescription.")
-    ] = None,
+    picture: options.Picture = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Prescribe gain for a listener's ears, and write it as a configuration."""
-    from otoloop.files import protect_inputs, write_text
+    from otoloop.files import write_text
     from otoloop.fitting import summary
     from otoloop.fitting.prescribe import fit, is_table, rule_for
     from otoloop.fitting.sources import read_source
+    from otoloop.outputs import Output
     from otoloop.paths import path_file
     from otoloop.settings import parse_assignments, to_yaml
 
     inputs = [audiogram, config, path and path_file(path)]
-    protect_inputs(filter(None, [out, picture]), filter(None, inputs))
+    output = Output("fit", [out, picture], inputs=inputs, overwrite=overwrite)
     given = _source(audiogram, left, right, frequencies)
-    source = read_source(given, listener, ear, None if rule is None else is_table(rule))
+    meanings = dict(column.partition("=")[::2] for column in columns or ())
+    table = None if rule is None else is_table(rule)
+    source = read_source(given, listener, ear, table, meanings, no_response)
     rule = rule_for(source, rule)
     fitted = fit(
         source,
@@ -95,20 +113,24 @@ def fit_command(
 
         stable, path_notes = stability(fitted, path)
         notes += path_notes
-    if picture:
-        from otoloop.fitting.drawing import draw_fit
-        from otoloop.pictures import save_figure
+    with output:
+        if picture:
+            from otoloop.fitting.drawing import draw_fit
+            from otoloop.pictures import save_figure
 
-        save_figure(draw_fit(fitted.fitting, source, stable), picture)
-    if out:
-        heading = f"# Fitted by the rule {rule}. Check it with `otoloop verify`.\n"
-        write_text(out, heading + to_yaml(fitted, only_set=True))
+            save_figure(draw_fit(fitted.fitting, source, stable), output.draft(picture))
+        if out:
+            heading = f"# Fitted by the rule {rule}. Check it with `otoloop verify`.\n"
+            write_text(output.draft(out), heading + to_yaml(fitted, only_set=True))
 
     if as_json:
         files = {"out": out, "picture": picture}
         described = summary.describe_fit(fitted.fitting, source, stable)
-        print_json({"rule": rule, **described, "notes": notes, **files})
+        print_json(
+            {"rule": rule, "understood": source.understood, **described, "notes": notes, **files}
+        )
         return
+    print(source.understood + "\n")
     for side, ear_bands in fitted.fitting.ears.items():
         print_table(*summary.fit_table(side, ear_bands, source, stable.get(side)))
         print(summary.stability_verdict(stable[side]) + "\n" if stable else "")

@@ -17,33 +17,33 @@ def verify_command(
     name_or_file: Annotated[str | None, typer.Argument(help="The same as --config.")] = None,
     config: options.Config = "default",
     settings: options.Settings = None,
-    picture: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", help="Draw every measurement.")
-    ] = None,
+    picture: options.Picture = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained report.")
     ] = None,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Measure a fitting's gain, output limit, times, distortion and delay against its targets."""
     from otoloop.config import load_config
-    from otoloop.files import protect_inputs
     from otoloop.fitting import summary, verify
+    from otoloop.outputs import Output
     from otoloop.settings import parse_assignments
 
     name, files = name_or_file or config, [file for file in (picture, report) if file]
-    protect_inputs(files, [name])
+    output = Output("verify", [report, picture], inputs=[name], overwrite=overwrite)
     loaded = load_config(name, parse_assignments(settings))
     results = verify(loaded)
-    if picture:
-        from otoloop.fitting.drawing import draw_verification
-        from otoloop.pictures import save_figure
+    with output:
+        if picture:
+            from otoloop.fitting.drawing import draw_verification
+            from otoloop.pictures import save_figure
 
-        save_figure(draw_verification(results), picture)
-    if report:
-        from otoloop.fitting.report import write_report
+            save_figure(draw_verification(results), output.draft(picture))
+        if report:
+            from otoloop.fitting.report import write_report
 
-        write_report(loaded, results, Path(name).name, report)
+            write_report(loaded, results, Path(name).name, output.draft(report))
 
     if as_json:
         print_json(summary.describe_verification(results) | {"files": files})
