@@ -58,6 +58,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OtoloopError as error:
+        raise OtoloopError(str(error).replace(partial.name, path.name)) from None
     except OSError as error:
         if error.filename and Path(error.filename) != partial:
             raise

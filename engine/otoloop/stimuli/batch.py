@@ -83,10 +83,10 @@ def process(
     with output, ThreadPoolExecutor(jobs or _cores()) as pool:
         try:  # the kernel and the codecs release the interpreter, so threads use every core
             futures = {x: pool.submit(work, x) for x in sorted(targets, key=lambda x: -sizes[x])}
-            for future in futures.values():
-                while wait([future], PROGRESS_S).not_done:
-                    if progress:
-                        progress(sum(done.values()) / sum(sizes.values()))
+            pending = set(futures.values())
+            while pending := wait(pending, PROGRESS_S).not_done:
+                if progress:
+                    progress(sum(done.values()) / sum(sizes.values()))
         finally:
             stopping.set()
             pool.shutdown(cancel_futures=True)
