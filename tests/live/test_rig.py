@@ -130,5 +130,3 @@ def test_programs_run_under_the_rigs_calibration_and_limits():
     assert (program.calibration.receiver_db_spl, program.guard.enabled) == (110, True)
     assert program.limiter.ceiling_dbfs <= 100 - 110
     assert program.limiter.sustained_dbfs == 85 - 110
-    with pytest.raises(OtoloopError, match="started for right"):
-        routing.adapt(load_config("default", {"fitting.left": FITTING}))

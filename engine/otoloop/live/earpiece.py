@@ -1,13 +1,14 @@
 """An earpiece in software, so that live mode runs through real PortAudio with no hardware."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from otoloop.channels import at_microphones
 from otoloop.core.kernel import HOP, Pointer, ffi, lib, owned, vector_target
 from otoloop.errors import OtoloopError
 from otoloop.live import jack, portaudio
@@ -21,8 +22,6 @@ NAME = "earpiece"
 MAX_SHIFT_S = 0.6
 SPEECH_DBFS = -68.0  # with 30 dB of gain, its peaks stay under an uncalibrated rig's ceiling
 FULL_SCALE_DB_SPL = 120  # at which a rig's default limits are the same, calibrated or not
-FRONT_TO_REAR_S = 0.012 / 343  # microphones lie 12 mm apart
-REAR_PATH_DB = -2  # for each step back
 
 
 def default_sound(rate_hz: int) -> NDArray[np.float32]:
@@ -49,9 +48,8 @@ def check_format(rate_hz: int, block_frames: int, ears: int, microphones: int) -
 
 class Acoustics:
     """microphone = sound + path * receiver, in C. Paths and sound are at `rate_hz`, and each is
-    [sample], [sample, ear] or [sample, channel]. Where an ear's microphones share a column, the
-    sound comes from the front, and the path weakens toward the rear. The first `listen_s` of what
-    reaches the receivers are kept."""
+    [sample], [sample, ear] or [sample, channel]. A sound with too few columns for the microphones
+    comes from straight ahead. The first `listen_s` of what reaches the receivers are kept."""
 
     def __init__(
         self,
@@ -67,13 +65,13 @@ class Acoustics:
         check_format(rate_hz, block_frames, ears, microphones)
         self.microphones, self.channels = microphones, ears * microphones
         self.rate_hz, self.block_frames, self.ears = rate_hz, block_frames, ears
-        paths = paths or [modelled_path(kind, rate_hz) for kind in ("free", "phone")]
-        columns = [self._by_channel(path, _weaker) for path in paths]
+        paths = paths or [self._modelled(kind) for kind in ("free", "phone")]
+        columns = [self._by_channel(path) for path in paths]
         taps = -(-max(map(len, columns)) // HOP) * HOP
         padded = [np.pad(path, ((0, taps - len(path)), (0, 0)))[::-1].T for path in columns]
         self._paths = np.ascontiguousarray(padded)
         sound = default_sound(rate_hz) if sound is None else sound
-        self._sound = self._by_channel(sound, self._later)
+        self._sound = self._by_channel(sound, from_ahead=True)
         self._heard = np.full((round(listen_s * rate_hz), ears), 0, np.float32)
         self._scene: dict[str, float] = {"path": 0, "sound_gain": 1, "volume": 1}
         self.kernel: Pointer = None
@@ -152,29 +150,25 @@ class Acoustics:
         if self.kernel and not lib.oto_earpiece_set(self.kernel, scene):
             raise OtoloopError("The software earpiece has stopped.")
 
-    def _by_channel(self, signal: ArrayLike, behind: Callable[[Samples, int], Samples]) -> Samples:
+    def _by_channel(self, signal: ArrayLike, from_ahead: bool = False) -> Samples:
         samples = np.asarray(signal, np.float32)
         samples = samples[:, None] if samples.ndim == 1 else samples
-        if (
-            samples.ndim != 2
-            or not len(samples)
-            or samples.shape[1] not in (1, self.ears, self.channels)
-        ):
+        widths = 1, self.ears, self.channels
+        if samples.ndim != 2 or not len(samples) or samples.shape[1] not in widths:
             raise OtoloopError(f"A signal of shape {samples.shape} does not fit the earpiece.")
         if samples.shape[1] < self.channels:
-            rears = (behind(samples, steps) for steps in range(1, self.microphones))
-            shape = len(samples), self.ears, self.microphones
-            samples = np.broadcast_to(np.stack([samples, *rears], axis=2), shape)
-        return np.array(samples.reshape(len(samples), self.channels), np.float32, order="C")
+            samples = np.broadcast_to(samples, (len(samples), self.ears))
+            if from_ahead:
+                samples = np.concatenate(
+                    [*at_microphones([samples], self.microphones, self.rate_hz)]
+                )
+            else:
+                samples = samples.repeat(self.microphones, axis=1)
+        return np.array(samples, np.float32, order="C")
 
-    def _later(self, sound: Samples, steps: int) -> Samples:
-        hz = np.fft.rfftfreq(len(sound), 1 / self.rate_hz)[:, None]
-        turned = np.fft.rfft(sound, axis=0) * np.exp(-2j * np.pi * hz * steps * FRONT_TO_REAR_S)
-        return np.fft.irfft(turned, len(sound), axis=0).astype(np.float32)
-
-
-def _weaker(path: Samples, steps: int) -> Samples:
-    return np.asarray(path * from_db(REAR_PATH_DB * steps), np.float32)
+    def _modelled(self, kind: str) -> Samples:
+        ear = [modelled_path(kind, self.rate_hz, number) for number in range(self.microphones)]
+        return np.column_stack(ear * self.ears)
 
 
 class SoftwareEarpiece(Acoustics):

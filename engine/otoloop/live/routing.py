@@ -9,6 +9,7 @@ from otoloop.config import Config
 from otoloop.errors import OtoloopError
 from otoloop.live.calibration import ChannelCalibration
 from otoloop.live.conversion import conversion_delay_ms
+from otoloop.live.headroom import undercut_notes
 from otoloop.live.portaudio import Device
 from otoloop.live.rig import Earpiece
 from otoloop.units import from_db
@@ -32,7 +33,6 @@ class Port:
 class Routing:
     device: Device
     config: Config  # as the engine runs it, between the converters
-    sides: tuple[str, ...]
     microphones: tuple[Port, ...]  # in the order of the engine's channels
     receivers: tuple[Port, ...]
     full_scales_db_spl: dict[str, float] | None  # a configuration's `calibration`
@@ -77,12 +77,12 @@ class Routing:
             "ceiling": np.nextafter(np.float32(from_db(self.ceiling_dbfs)), np.float32(0)),
         }
 
-    def adapt(self, config: Config) -> Config:
-        """A configuration and its programs, under the rig's calibration and limits. They can
-        lower those limits, and never raise them."""
+    def limited(self, config: Config) -> Config:
+        """A configuration under the rig's calibration and limits, which its programs inherit. It
+        can lower those limits, and never raise them."""
         overrides: dict[str, Any] = {"guard.enabled": True}
-        if sides := _fitted_sides(config):
-            self._check_fitting(sides)
+        if _fitted_sides(config):
+            self._check_fitting()
         ceiling_dbfs = min(self.ceiling_dbfs, config.limiter.ceiling_dbfs)
         overrides["limiter.ceiling_dbfs"] = ceiling_dbfs - OVERSHOOT_DB * bool(self.conversion_ms)
         if self.calibrated:
@@ -115,17 +115,12 @@ class Routing:
     def _receiver_db_spl(self) -> float:
         return (self.full_scales_db_spl or {})["receiver_db_spl"]
 
-    def _check_fitting(self, sides: tuple[str, ...]) -> None:
+    def _check_fitting(self) -> None:
         if not self.calibrated:
             raise OtoloopError(
                 "A fitting is in dB SPL, and this rig is not calibrated. Run `otoloop calibrate"
                 f' --device "{self.device.rig.device}" --rig my-rig.yaml` for each ear, and pass'
                 " --rig my-rig.yaml."
-            )
-        if sides != self.sides:
-            raise OtoloopError(
-                f"This fitting is for {' and '.join(sides)}, but the aid was started for"
-                f" {' and '.join(self.sides)}. Start it again with this fitting."
             )
         for port in self.microphones:
             if port.calibration and port.calibration.mic_in_doubt:
@@ -137,12 +132,10 @@ class Routing:
 
 
 def route(config: Config, device: Device) -> Routing:
-    sides = _fitted_sides(config) or ("left", "right")[: config.ears]
-    earpieces = _earpieces(config, device, sides)
+    earpieces = _earpieces(config, device)
     routing = Routing(
         device,
         config,
-        sides,
         tuple(Port(channel) for earpiece in earpieces for channel in earpiece.inputs),
         tuple(Port(earpiece.output) for earpiece in earpieces),
         None,
@@ -151,7 +144,8 @@ def route(config: Config, device: Device) -> Routing:
     )
     if entries := _calibrations(device, earpieces):
         routing = _calibrated(routing, entries)
-    return replace(routing, config=routing.adapt(config))
+    config = routing.limited(config)
+    return replace(routing, config=config, notes=(*routing.notes, *undercut_notes(config)))
 
 
 def _fitted_sides(config: Config) -> tuple[str, ...]:
@@ -160,7 +154,7 @@ def _fitted_sides(config: Config) -> tuple[str, ...]:
     return next((tuple(each.fitting.ears) for each in programs if each.fitting), ())
 
 
-def _earpieces(config: Config, device: Device, sides: tuple[str, ...]) -> list[Earpiece]:
+def _earpieces(config: Config, device: Device) -> list[Earpiece]:
     rig, wanted = device.rig, config.microphones
     inputs = rig.ear_inputs(wanted, device.input.inputs)
     outputs = rig.ear_outputs(device.output.outputs)
@@ -172,7 +166,7 @@ def _earpieces(config: Config, device: Device, sides: tuple[str, ...]) -> list[E
             raise OtoloopError(f"There is no {kind} channel {highest}: it has {available}.")
     if len(outputs) < config.ears:
         raise OtoloopError("Two ears need two output channels, but this rig has one.")
-    ears = slice(-1, None) if sides == ("right",) else slice(config.ears)
+    ears = slice(-1, None) if _fitted_sides(config) == ("right",) else slice(config.ears)
     if len(inputs) < config.ears or min(map(len, inputs[ears])) < wanted:
         raise OtoloopError(
             f"This configuration needs {wanted} input channel{'s' * (wanted > 1)} for"
