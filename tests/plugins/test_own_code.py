@@ -11,6 +11,7 @@ from scipy import signal
 
 from otoloop import Engine, OtoloopError, load_config
 from otoloop.plugins import check_file, stage_type
+from otoloop.plugins.building import files_read
 from otoloop.plugins.templates import write_template
 
 NOISE = np.random.default_rng(0).uniform(-0.05, 0.05, (8000, 4)).astype(np.float32)
@@ -193,8 +194,8 @@ def test_the_cache_follows_the_data_that_a_file_reads():
     Path("reads.py").write_text(f"{IMPORTS}class Reads(Stage):\n    {body}")
     assert stage_type("reads.py")().parameters()["level"].high == 1
     Path("most.txt").write_text("20")
-    code = "from otoloop.plugins import *; assert stage_type('reads.py')(level=20)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    assert stage_type("reads.py")().parameters()["level"].high == 20
+    assert str(Path("most.txt").absolute()) in files_read()
 
 
 def test_a_package_can_offer_a_stage(monkeypatch, tmp_path):

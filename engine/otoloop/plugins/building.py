@@ -8,18 +8,38 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from otoloop.errors import OtoloopError
-from otoloop.files import file_digest
+from otoloop.files import PathLike, file_digest, read_text
 from otoloop.plugins.loading import Code, load
 from otoloop.plugins.source import Description, Source, Target
 
 KEPT_ENTRIES = 500
+
+_revisions: Counter[tuple[str, str]] = Counter()
+_used: defaultdict[Source, list[dict[str, Any]]] = defaultdict(list)
+
+
+def read_source(path: PathLike) -> Source:
+    """The file as it is now. It equals an earlier one only if all that it reads is the same too."""
+    path = Path(path)
+    key = path.name, read_text(path)
+    source = Source(*key, str(path.parent.resolve()), _revisions[key])
+    if not all(_reads_the_same(result, source) for result in _used[source]):
+        _revisions[key] += 1
+    return replace(source, revision=_revisions[key])
+
+
+def files_read() -> dict[str, str]:
+    """The digest of each data file and uninstalled module that users' code here has read."""
+    paths = {path for results in list(_used.values()) for r in results for path in r["own"]}
+    return {path: file_digest(Path(path)) for path in sorted(paths) if Path(path).is_file()}
 
 
 @cache
@@ -48,12 +68,14 @@ def _entry(source: Source, target: Target | None) -> tuple[Path, dict[str, Any]]
     home = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
     for folder in home.glob("*"):
         if result := _still_valid(folder, source):
+            _used[source].append(result)
             return folder, result
     _prune(home.parent)
     with tempfile.TemporaryDirectory(prefix=".", dir=home.parent) as scratch:
         draft = Path(scratch, Path(scratch).name[1:])
         draft.mkdir()
         result = _run_child(source, job, draft)
+        _used[source].append(result)
         home.mkdir(exist_ok=True)
         return draft.rename(home / draft.name), result
 
@@ -65,9 +87,12 @@ def _still_valid(folder: Path, source: Source) -> dict[str, Any] | None:
         whole = all(file_digest(folder / name) == was for name, was in result["made"].items())
     except (OSError, ValueError):
         return None
-    moved = result["places"] not in (None, [source.folder, str(Path.cwd())])
-    stale = any(stamp(path) != was for path, was in result["read"].items())
-    return result if whole and not moved and not stale else None
+    return result if whole and _reads_the_same(result, source) else None
+
+
+def _reads_the_same(result: dict[str, Any], source: Source) -> bool:
+    moved = result["own"] and result["places"] != source.places
+    return not moved and all(stamp(path) == was for path, was in result["read"].items())
 
 
 def _run_child(source: Source, job: dict[str, Any], folder: Path) -> dict[str, Any]:

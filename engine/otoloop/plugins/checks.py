@@ -76,7 +76,8 @@ def _explained(target: Target, replay: Replay | None, values: str) -> Iterator[N
 def _test_sound(channels: int, rate_hz: int, seconds: float) -> Signal:
     """Silence, then noise that is moderate, at full scale and faint, then silence again."""
     steps = np.repeat([0, 0.03, 0.03, 1, 1, 1e-4, 0.03, 0], int(seconds * rate_hz / 8) // HOP * HOP)
-    return (steps * np.random.default_rng(2).uniform(-1, 1, (channels, len(steps)))).astype("f4")
+    noise = np.random.default_rng(2).uniform(-1, 1, (channels, len(steps)))
+    return np.asarray(steps * noise, np.float32)
 
 
 def _check_speed(hop_times_s: Callable[[], NDArray[np.float64]], rate_hz: int, copies: int) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding
-from numba import carray, types
+from numba import carray, types  # type: ignore[attr-defined]
 from numba.extending import is_jitted, overload, overload_method
 from numpy.typing import NDArray
 
@@ -45,7 +45,9 @@ def compile_class(file: PythonFile, state: State, folder: Path) -> np.dtype[Any]
         dtype = np.dtype([(k, value.dtype, value.shape) for k, value in state.items()], align=True)
         callback = functions.compile(dtype, state)
         # `self.level = 0` means a number, not an integer, if a fraction is ever assigned to it.
-        widened = {name: state[name].astype(kind) for name, kind in functions.narrowed(state)}
+        widened: State = {
+            name: state[name].astype(kind) for name, kind in functions.narrowed(state)
+        }
         if not widened:
             break
         state = state | widened
@@ -165,7 +167,7 @@ class _Functions:
         return RefusalError(f"it does not compile: {reason[:400].rstrip('.')}.", *lines[:1])
 
 
-@numba.njit  # type: ignore[untyped-decorator]
+@numba.njit
 def _constant_peak_gain_db(own: Any) -> Any:
     return own.peak_gain_db
 

@@ -61,7 +61,9 @@ class PythonCode:
 
     def _started(self, values: Values) -> bytearray:
         state = bytearray(self._state)
-        np.frombuffer(state, float, len(values))[:] = np.float32(values)  # as `set` gives them
+        np.frombuffer(state, float, len(values))[:] = np.array(
+            values, np.float32
+        )  # as `set` gives them
         return state
 
     def _create(self, create: Any, state: bytearray, fields: dict[str, int]) -> Pointer:

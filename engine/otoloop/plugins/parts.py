@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from otoloop.core.kernel import Pointer
 from otoloop.core.stage import Declaration, Setup, Stage
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.plugins.building import build, describe
+from otoloop.plugins.building import build, describe, read_source
 from otoloop.plugins.loading import Code
 from otoloop.plugins.source import Source, Target
 from otoloop.settings import Settings, validated
@@ -43,12 +43,12 @@ class FileStage(Stage):
 
 def stage_type(path: PathLike) -> type[Stage]:
     """Of the file as it is now. The same content gives the same class."""
-    return _model(Source.read(path), "stage")  # type: ignore[return-value]
+    return _model(read_source(path), "stage")  # type: ignore[return-value]
 
 
 def create_canceller(config: Config, start: NDArray[np.float32] | None = None) -> Pointer:
     """An `oto_canceller` from the rule's file as it is now. `start` is a first filter."""
-    settings, source = config.canceller, Source.read(config.canceller.rule)
+    settings, source = config.canceller, read_source(config.canceller.rule)
     options = validated(_model(source, "canceller"), settings.options, source.name)
     code, values = _built(source, options, config, config.microphones, settings.taps)
     return code.canceller(values, start)
@@ -86,9 +86,9 @@ def _model(source: Source, kind: str) -> type[Settings]:
             raise OtoloopError(f"{source.name}: the name '{name}' is taken. Choose another.")
         if not name.isidentifier():
             raise OtoloopError(f"{source.name}: '{name}' may have only letters, digits and _.")
-    model: Any = create_model(Path(source.name).stem, __base__=base, **fields)
-    model.SOURCE, model.METERS = source, tuple(description.meters)
-    return model  # type: ignore[no-any-return]
+    constants = {"SOURCE": source, "METERS": tuple(description.meters)}
+    fields |= {name: (ClassVar, value) for name, value in constants.items()}
+    return cast(type[Settings], create_model(Path(source.name).stem, __base__=base, **fields))
 
 
 def _field(declared: Mapping[str, Any]) -> Any:

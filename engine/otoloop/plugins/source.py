@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from otoloop.files import PathLike, read_text
-
 MAX_STATE_BYTES = 16 << 20
 
 
@@ -23,15 +21,16 @@ class Source:
     name: str
     text: str
     folder: str = field(compare=False)
-
-    @classmethod
-    def read(cls, path: PathLike) -> "Source":
-        path = Path(path)
-        return cls(path.name, read_text(path), str(path.parent.resolve()))
+    revision: int = 0  # counts the changes to whatever it imports or reads
 
     @property
     def path(self) -> Path:
         return Path(self.folder, self.name)
+
+    @property
+    def places(self) -> list[str]:
+        """The folders in which it may look for other files."""
+        return [str(Path.cwd()), *([self.folder] if "__file__" in self.text else [])]
 
     @property
     def is_c(self) -> bool:

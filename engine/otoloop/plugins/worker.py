@@ -25,6 +25,7 @@ from otoloop.plugins.python_file import PythonFile
 from otoloop.plugins.source import Description, RefusalError, Source, Target
 
 STARTING_S, COMPILING_S, ONE_RUN_S, BLOCKED_S = 20, 120, 2, 10
+LIBRARY = str(Path(os.__file__).parent)
 
 
 class Watchdog(threading.Thread):
@@ -67,7 +68,6 @@ def work(source: Source, target: Target | None, folder: Path, dog: Watchdog) -> 
     replay = None
     state = file.start(target) if target and isinstance(file, PythonFile) else {}
     stamps = {} if source.is_c else {path: stamp(path) for path in sorted(read)}
-    is_local = any(not p.startswith(sys.base_prefix) and "site-packages" not in p for p in stamps)
     if target and isinstance(file, PythonFile):
         from otoloop.plugins.compiling import compile_class
 
@@ -75,7 +75,7 @@ def work(source: Source, target: Target | None, folder: Path, dog: Watchdog) -> 
         dog.allow(COMPILING_S)
         dtype = compile_class(file, state, folder)
         if description.kind == "canceller":
-            layout["filter_at"] = (dtype.fields or {})["filter"][1]
+            layout["filter_at"] = dtype.fields["filter"][1]  # type: ignore[index]
         replay = partial(file.replay, dtype)
     if target:
         code = load(source, target, description, folder, layout)
@@ -85,7 +85,8 @@ def work(source: Source, target: Target | None, folder: Path, dog: Watchdog) -> 
         "layout": layout,
         "made": {path.name: file_digest(path) for path in folder.iterdir() if path.is_file()},
         "read": stamps,
-        "places": [source.folder, str(Path.cwd())] if is_local else None,
+        "own": [p for p in stamps if not p.startswith(LIBRARY) and "site-packages" not in p],
+        "places": source.places,
     }
 
 
@@ -114,7 +115,7 @@ def _checked(description: Description) -> Description:
         raise RefusalError(f"it has over {lib.OTO_MAX_METERS} meters.")
     for name, parameter in description.parameters.items():
         numbers = [parameter[key] for key in ("low", "default", "high")]
-        if not all(isinstance(n, Real) and abs(n) < 1e38 for n in numbers) or (
+        if not all(isinstance(n, Real) and abs(float(n)) < 1e38 for n in numbers) or (
             numbers != sorted(numbers)
         ):
             raise RefusalError(f"{name} needs finite numbers, with low <= default <= high.")

@@ -43,4 +43,5 @@ def _write(kind: str, name: str, in_c: bool, json: bool, assignment: str) -> Non
         return
     file = str(path) if shlex.quote(str(path)) == str(path) else to_json(path)
     option = shlex.quote(assignment.format(file=file))
-    print(f"Wrote {path}. Try it, then edit it:\n  otoloop loopback --set {option}")
+    print(f"Wrote {path}. Try it, then edit it:")
+    print(f"  otoloop loopback speech --path free --out tried --set {option}")
