@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -39,14 +39,6 @@ def read_text(path: PathLike) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def protect_inputs(outputs: Iterable[PathLike], inputs: Iterable[PathLike]) -> None:
-    """Refuse, before any work is done, to write a result over one of its own inputs."""
-    sources = [Path(path) for path in inputs if Path(path).exists()]
-    for output in map(Path, outputs):
-        if output.exists() and any(output.samefile(source) for source in sources):
-            raise OtoloopError(f"{output} is also an input. Choose another --out.")
 
 
 @contextmanager

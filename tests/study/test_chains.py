@@ -94,3 +94,15 @@ def test_a_sweep_sees_changes_to_stages_and_programs(cli, tmp_path, monkeypatch)
         with (tmp_path / name).open("a") as file:
             file.write("\nforward: {gain_db: 3}" if name == "b.yaml" else "\n")
         assert [reused(), reused()] == [0, 1], name
+
+
+def test_a_sweep_sees_a_change_to_what_a_stage_reads(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeping, "write_report", lambda results, path: None)
+    study = {"configs": home / "aid.yaml", "sounds": "noise", "paths": "free", "seconds": 0.3}
+    assert [sweep(study, tmp_path, jobs=1).reused for _ in range(2)] == [0, 1]
+    try:
+        (home / "share.txt").write_text("0.5")
+        results = sweep(study, tmp_path, jobs=1)
+    finally:
+        (home / "share.txt").write_text("1")
+    assert not results.reused and not results.failures and home / "share.txt" in results.digests

@@ -15,12 +15,14 @@ import numpy as np
 
 from otoloop import loopback
 from otoloop.config.model import MAX_GAIN_DB
+from otoloop.config.steps import CODE_SUFFIXES
 from otoloop.core.registry import built_in_stages
 from otoloop.errors import OtoloopError
 from otoloop.files import file_digest, to_json
 from otoloop.loopback.inputs import aid_files, path_files
 from otoloop.loopback.listening import for_listening
 from otoloop.loopback.schedule import untimed_changes
+from otoloop.plugins.building import files_read
 from otoloop.sound import Samples
 from otoloop.study.cases import Case
 from otoloop.study.imports import imported_files
@@ -38,7 +40,7 @@ class Outcome:
     ears: list[dict[str, float | None]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     arrays: dict[str, Samples] = field(default_factory=dict)  # curves, and sound to listen to
-    imports: dict[str, str] = field(default_factory=dict)  # as `imported_files` gave them
+    imports: dict[str, str] = field(default_factory=dict)  # a stamp for each file behind own code
     error: str = ""
 
 
@@ -72,7 +74,7 @@ class Job:
         config = self.variant.config
         programs = [config, *map(config.program, config.programs)]
         stages = {step.stage for program in programs for step in program.stages}
-        has_code = any(file.suffix.lower() == ".py" for file in self.files)
+        has_code = any(file.suffix.lower() in CODE_SUFFIXES for file in self.files)
         return bool(self.variant.own or has_code or stages - set(built_in_stages()))
 
     def key(self, digest: Callable[[Path], str]) -> str:
@@ -104,7 +106,7 @@ def run_job(job: Job) -> Outcome:
             [used | found | ear for ear in result.ears],
             result.engine_notes + result.source.channel_notes + result.paths.notes,
             _arrays(job, result),
-            imported_files() if job.runs_own_code else {},
+            imported_files() | files_read() if job.runs_own_code else {},
         )
     except OtoloopError as error:
         return Outcome(error=str(error))
