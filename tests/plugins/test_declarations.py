@@ -67,7 +67,7 @@ def variants(name, microphones):
         {key: end}
         for key, parameter in kind().parameters().items()
         for end in (parameter.low, parameter.high)
-        if end is not None
+        if end not in (None, parameter.value)
     ]
     for options in [{}, *ends]:
         try:
