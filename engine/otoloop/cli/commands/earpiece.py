@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from otoloop.cli import options
-from otoloop.cli.output import print_json
+from otoloop.cli.output import note, print_json
 from otoloop.errors import OtoloopError
 
 app = typer.Typer()
@@ -54,7 +54,10 @@ def earpiece_command(
     recorded, channels = read_sound(sound or SPEECH_FILE, rate)[0], ears * microphones
     columns = max(count for count in (1, ears, channels) if count <= recorded.shape[1])
     samples = at_level(recorded[:, :columns], level_dbfs)
-    taps = [read_paths(path, rate, most=channels).taps for path in paths or ()]
+    stored = [read_paths(path, rate, most=channels) for path in paths or ()]
+    for each in stored:
+        note(each.understood)
+    taps = [each.taps for each in stored]
     earpiece = SoftwareEarpiece(
         taps, samples, rate_hz=rate, block_frames=block, ears=ears, microphones=microphones
     )
