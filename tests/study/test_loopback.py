@@ -235,6 +235,12 @@ def test_a_plain_sound_comes_from_ahead_on_modelled_paths(tmp_path):
     assert np.array_equal(rear, modelled_path("phone", microphone=1)) and (front != rear).any()
 
 
+def test_a_path_beyond_the_cancellers_reach_is_pointed_out():
+    notes = loopback.run(QUIET, np.r_[np.zeros(300), FREE], SLMS).notes
+    assert "path 1: Most of this path comes after 19" in notes[0]
+    assert not loopback.run(QUIET, FREE, SLMS).notes
+
+
 def test_another_rate():
     config = load_config("slms", {"rate_hz": 32_000, "canceller.taps": 200})
     result = loopback.run("speech", "free", config, over_db=3, seconds=3)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,15 @@ import numpy as np
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
 from otoloop.paths.model import ECHOES, modelled_path
-from otoloop.paths.reading import checked_path, path_file, read_paths
+from otoloop.paths.reading import path_file, read_paths
+from otoloop.paths.response import checked_path
 from otoloop.sound import Samples
+
+
+@dataclass(frozen=True)
+class PathNotes:
+    read: list[str] = field(default_factory=list)  # how each file that left no doubt was understood
+    assumed: list[str] = field(default_factory=list)  # what the user should check
 
 
 def _is_file(name: str) -> bool:
@@ -37,8 +45,8 @@ def split_paths(source: str, is_file: Callable[[str], bool] = _is_file) -> list[
     return sides if is_list else [microphones(source)]
 
 
-def channel_paths(path: Any, config: Config, notes: list[str]) -> Samples:
-    """A name or an array, as taps[tap, channel]. What is assumed goes to `notes`."""
+def channel_paths(path: Any, config: Config, notes: PathNotes) -> Samples:
+    """A name or an array, as taps[tap, channel]."""
     if not isinstance(path, str | os.PathLike):
         taps = np.asarray(path)
         if taps.ndim not in (1, 2) or taps.size > len(taps) * config.channels:
@@ -55,7 +63,7 @@ def channel_paths(path: Any, config: Config, notes: list[str]) -> Samples:
     return _side_by_side([_side(names, ears, config, notes) for names in sides])
 
 
-def _side(names: list[str], ears: int, config: Config, notes: list[str]) -> Samples:
+def _side(names: list[str], ears: int, config: Config, notes: PathNotes) -> Samples:
     """The paths of one ear, or of two."""
     count, rate_hz, label = config.microphones, config.rate_hz, ",".join(names)
     if len(names) == 1 and names[0] not in ECHOES:
@@ -66,7 +74,9 @@ def _side(names: list[str], ears: int, config: Config, notes: list[str]) -> Samp
             f"'{label}' names {len(names)} paths, but an ear has {count} microphones."
         )
     if len(names) > count:
-        notes.append(f"An aid with {count} microphone(s) an ear left out the rest of {label}.")
+        notes.assumed.append(
+            f"An aid with {count} microphone(s) an ear left out the rest of {label}."
+        )
     columns = [
         modelled_path(name, rate_hz, index)[:, None]
         if name in ECHOES
@@ -76,10 +86,10 @@ def _side(names: list[str], ears: int, config: Config, notes: list[str]) -> Samp
     return np.tile(_side_by_side(columns), ears)
 
 
-def _for_ears(taps: Samples, ears: int, config: Config, name: str, notes: list[str]) -> Samples:
+def _for_ears(taps: Samples, ears: int, config: Config, name: str, notes: PathNotes) -> Samples:
     columns, count = taps.shape[1], config.microphones
     if columns == 1 < count:
-        notes.append(f"{name} is one path, so it was used for rear microphones too.")
+        notes.assumed.append(f"{name} is one path, so it was used for rear microphones too.")
     elif columns != ears * count and (columns != count or 1 < columns == ears):
         raise OtoloopError(
             f"{name} holds {columns} paths, but there are {ears * count} microphones. Give one for"
@@ -89,13 +99,9 @@ def _for_ears(taps: Samples, ears: int, config: Config, name: str, notes: list[s
     return np.tile(taps, ears * count // columns)
 
 
-def _read(source: str, rate_hz: int, most: int, notes: list[str]) -> Samples:
+def _read(source: str, rate_hz: int, most: int, notes: PathNotes) -> Samples:
     stored = read_paths(source, rate_hz, most)
-    if stored.stated_rate_hz is None:
-        notes.append(
-            f"{source} states no rate, so it was taken at {rate_hz} Hz. For another, append"
-            " #48kHz or the like."
-        )
+    (notes.read if stored.stated_rate_hz else notes.assumed).append(stored.understood)
     return stored.taps
 
 

@@ -58,7 +58,8 @@ class Result:
     def notes(self) -> list[str]:
         """What failed, what was assumed of the inputs or done to them, and what took level."""
         taken = level_notes(self.frames, self.frame_s)
-        return self.engine_notes + self.source.notes + self.paths.notes + taken
+        paths = dict.fromkeys(self.paths.notes.assumed + self.paths.notes.read)
+        return [*self.engine_notes, *self.source.notes, *paths, *taken]
 
     @property
     def headline(self) -> str:

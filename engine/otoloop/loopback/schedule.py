@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.loopback.naming import channel_paths
+from otoloop.loopback.naming import PathNotes, channel_paths
 from otoloop.paths.reading import path_file
-from otoloop.paths.response import stable_gain_db
+from otoloop.paths.response import late_onset, stable_gain_db
 from otoloop.settings import parse_yaml
 from otoloop.sound import Samples
 from otoloop.tables import number
@@ -55,7 +55,7 @@ class PathSchedule:
     starts_s: NDArray[np.float64]
     glides_s: NDArray[np.float64]
     names: list[str]
-    notes: list[str]
+    notes: PathNotes
 
     def stable_gain_db(self, change: int) -> float:
         """With no canceller, for the worst microphone."""
@@ -85,7 +85,7 @@ def listed(paths: Paths) -> list[Any]:
 def schedule_paths(paths: Paths, config: Config, seconds: float) -> PathSchedule:
     changes = sorted((_path_change(path, seconds) for path in listed(paths)), key=lambda c: c.at_s)
     _check_times(changes, seconds)
-    notes: list[str] = []
+    notes = PathNotes()
     keys = [os.fspath(p) if isinstance(p, str | os.PathLike) else id(p) for p, _, _ in changes]
     distinct = {key: change.path for key, change in zip(keys, changes, strict=True)}
     responses = [channel_paths(path, config, notes) for path in distinct.values()]
@@ -93,13 +93,18 @@ def schedule_paths(paths: Paths, config: Config, seconds: float) -> PathSchedule
     for stored, response in zip(taps, responses, strict=True):
         stored[:, : len(response)] = response.T
     places = {key: place for place, key in enumerate(distinct)}
+    names = {key: key if isinstance(key, str) else f"path {places[key] + 1}" for key in places}
+    if config.canceller.rule != "off":
+        for name, response in zip(names.values(), responses, strict=True):
+            late = late_onset(response, config.rate_hz, config.canceller.taps)
+            notes.assumed.extend(f"{name}: {warning}" for warning in late)
     return PathSchedule(
         taps,
         order=np.array([places[key] for key in keys]),
         starts_s=np.array([change.at_s for change in changes], float),
         glides_s=np.array([change.glide_s for change in changes], float),
-        names=[key if isinstance(key, str) else f"path {places[key] + 1}" for key in keys],
-        notes=list(dict.fromkeys(notes)),
+        names=[names[key] for key in keys],
+        notes=notes,
     )
 
 

@@ -104,7 +104,7 @@ def run_job(job: Job) -> Outcome:
         used = {"gain_db": result.config.forward.gain_db, "level_dbfs": result.source.level_dbfs}
         return Outcome(
             [used | found | ear for ear in result.ears],
-            result.engine_notes + result.source.channel_notes + result.paths.notes,
+            result.engine_notes + result.source.channel_notes + result.paths.notes.assumed,
             _arrays(job, result),
             imported_files() | files_read() if job.runs_own_code else {},
         )
