@@ -47,7 +47,7 @@ def parse_table(text: str, source: object) -> Table:
         is_comment = _COMMENT.match(line) is not None
         if is_comment or line.strip('"').lower().startswith("sep="):
             titles.append(line.strip())
-        elif line.strip(' \t,;|"\xa0\x1a'):
+        elif line.strip(' \t,;|"\xa0\x1a') and not re.fullmatch(r"[ |:]*---[-|: ]*", line):
             lines.append((index, line))
     if not lines:
         raise OtoloopError(f"{source} holds no table.")

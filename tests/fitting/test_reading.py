@@ -68,6 +68,10 @@ LAYOUTS = {
     "masked.csv": "ear,masked,Hz,level\nL,no,4000,40\n"
     + "".join(f"{s},{'yes' if (s, f) == ('L', 4000) else 'no'},{f},{x}\n" for s, f, x in LONG),
     "aided.csv": "ear,aided,500,1k,2k,4k\nL,0,20,30,45,60\nR,0,15,25,50,70\nL,1,5,5,5,5",
+    "thousands.csv": 'ear,500,"1,000","2,000","4,000"\nL,20,30,45,60\nR,15,25,50,70',
+    "both.csv": "Both ears\ndB HL,500,1k,2k,4k\nL,20,30,45,60\nR,15,25,50,70",
+    "mixed.csv": "Ear/Frequency,500,1,2,4\nL,20,30,45,60\nR,15,25,50,70",
+    "markdown.txt": TALL.replace(",", "|").replace("\n", "\n---|---|---\n", 1),
     "padded.csv": "R0500,R1000,R2000,R4000,L0500,L1000,L2000,L4000\n15,25,50,70,20,30,45,60",
     "nhanes.csv": "SEQN,RIAGENDR,AUXOTSPL,AUXU1K1R,AUXU500R,AUXU1K2R,AUXU2KR,AUXU4KR,AUXU1K1L,"
     "AUXU500L,AUXU2KL,AUXU4KL,AUXR4KL\n7.0,2,1,25,15,30,50,70,30,20,45,60,65",

@@ -75,6 +75,8 @@ TEXTS = {
     "times": "Time (ms)\tAmplitude\n" + lines(np.c_[TIMES_MS, FAST], "\t"),
     "stated rate": "# Sample rate: 44,100 Hz\n" + lines(FAST[:, None]),
     "two rates": "# low-pass 8 kHz, recorded at 44.1 kHz\n" + lines(FAST[:, None]),
+    "harmless": "# Started at 12:30, stable gain 16 dB, delay 0 ms\n# fs=44100 308 taps, to fs/2\n"
+    + lines(FAST[:, None]),
     "rate column": "h,fs\n" + lines(np.c_[FAST, np.full(len(FAST), 44_100)]),
     "before zero": "t (s),h\n"
     + lines(np.c_[np.arange(-900, len(FAST)) / 44_100, np.pad(FAST, (900, 0))]),

@@ -34,7 +34,8 @@ THIRDS_HZ, SPEECH_DB_SPL, HEARING_DB_SPL = np.transpose(
 
 def band_edges_hz(centres_hz: Floats) -> Floats:
     """Half way between the centres, in octaves. The last band reaches half an octave up."""
-    return np.r_[0, np.sqrt(centres_hz[1:] * centres_hz[:-1]), np.sqrt(2) * centres_hz[-1]]
+    inner = np.sqrt(centres_hz[1:] * centres_hz[:-1])
+    return np.array([0, *inner, np.sqrt(2) * centres_hz[-1]])
 
 
 def speech_db_spl(centres_hz: Floats) -> Floats:

@@ -12,30 +12,32 @@ Label = frozenset[str | float]  # tags of GRAMMAR, frequencies in Hz, and input 
 
 GRAMMAR = {
     "no_response": r"n[./]?r|no\W?resp\w*|not heard",
-    "": r"as measured|re \d+ ?[μu]pa|no (status|condition|d ?bweighting)|un(named|known)|normal"
-    "|x|at|in|of|for|the|tested|pure|tones?|points?|stimulus|audiograms?|audiometry|data|results?",
+    "": r"as measured|re (\d+ ?[μu]pa|ansi|iso)[^)]*|no (status|condition|d ?bweighting)|normal"
+    "|un(named|known|masked)|soft|medium|moderate|loud"
+    "|[xo]|at|in|of|for|the|tested|pure|tones?|points?|stimulus|audiograms?|audiometry|data|results?",
     "air": r"air|ac|(un|no[nt].?)aided|inserts?|(head|ear)?phones?|supra.?aural|(tdh|er).?[34]\w",
     "left": "left|l|le|lt|as|os|links|gauche",
     "right": "right|r|re|rt|ad|od|rechts|droite",
     "both": "both|binaural|bilateral",
-    "other": "bone|bc|[um]cl|[lu][dl]l|discomfort|(un)?comfortable|aided|(free|sound).?field",
+    "other": "bone|bc|[um]cl|[lu][dl]l|discomfort|(un)?comfortable|aided|(free|sound).?field"
+    "|with (hearing )?aids?",
     "summary": "pta|srt|wrs|mean|average|avg|total|ratio|retest|masking|did not test",
     "max_output": r"mpo|[os]spl ?(90)?|max(imum)?( power)?( output)?",
-    "spl": "(db)?spl",
-    "gain": "(insertion )?gains?|reig|targets?",
+    "spl": "(db)?spl|sound pressure",
+    "gain": "(insertion )?gains?|g|reig|targets?",
     "foreign": r"db\W*(a|sl|fs|[ne] ?hl)|abs|csl|rea[rg]|coupler",
     "masked": "masked",
     "status": "status",
     "response": "response|heard",
-    "frequency": "frequenc(y|ies)|freqs?|k?hz|f|cfs?|frequenz",
+    "frequency": "frequenc(y|ies)|freqs?|k?hz|f|cfs?|frequenz|fréquence",
     "label": "ears?|side|type|test|conduct(ion|or)|transducer|signal output|units?|input",
     "listener": "id|(listener|subject|patient|participant|client)s?|person|(sur)?name|seqn",
     "level": "levels?",
-    "value": "thresholds?|htl|hearing|loss|values?",
+    "value": "thresholds?|thr|t|htl|hearing|loss|values?",
     "db": "db|hl|dbhl",
-    "note": "notes?|comments?|remarks?|description|title|meta(data)?",
+    "note": "notes?|comments?|remarks?|description|title|site|source|meta(data)?",
     "harmless": "ignore|date|dob|birth|time|age|sex|gender|tester|examiner|audiologist|audiometer"
-    "|clinic|site|group|city|country|e.?mail|tinnitus|index|row|version",
+    "|clinic|group|city|country|e.?mail|tinnitus|index|row|version",
 }
 SIDES, ASIDE = frozenset({"left", "right", "both"}), frozenset({"other", "summary"})
 HIGHEST_KHZ, HIGHEST_LEVEL_DB = 20, 120

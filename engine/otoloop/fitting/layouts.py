@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
@@ -58,23 +58,29 @@ def _table(table: Table, columns: Columns, file: str) -> Sheet:
     schema = [columns(name or f"blank{i}") for i, name in enumerate(header.cells, 1)]
     across = sum(c.role == "value" and bool(frequencies(c.label)) for c in schema) > 1
     cells = [[row.cells[i] for row in body] for i in range(len(schema))]
-    if not label(header.cells[0]) - {"frequency", "db"} and schema[0].role != "harmless":
-        counts = cells[0] == [str(n + (cells[0][0] == "1")) for n in range(len(body))]
-        if across or counts:  # the corner, over the rows' numbers or their names
-            schema[0] = schema[0]._replace(role="harmless" if counts else "label")
+    corner = schema[0].role
+    are_ears = any(cells[0]) and all(label(cell) & SIDES for cell in cells[0] if cell)
+    is_blank = not label(header.cells[0]) and corner == "unknown"
+    if is_blank and any(cells[0] == [*map(str, range(n, n + len(body)))] for n in (0, 1)):
+        schema[0] = schema[0]._replace(role="harmless")  # the rows' numbers
+    elif across and (
+        is_blank or corner == "frequency" or (corner in ("unknown", "value") and are_ears)
+    ):
+        schema[0] = schema[0]._replace(role="label")  # over the rows' names
     roles = {c.role for c in schema}
     whole = across and not roles & {"frequency", "label", "level"}
     for key, texts in zip(schema, cells, strict=True):
         repeats = any(a and a == b for a, b in pairwise(texts))
         if key.role in ("listener", "label") and not (whole or repeats) and any(texts[:1]):
-            texts[:] = accumulate(texts, lambda above, text: text or above)  # merged cells
+            for i in range(1, len(texts)):  # merged cells
+                texts[i] = texts[i] or texts[i - 1]
     records = []
-    for row, texts in zip(body, zip(*cells, strict=True), strict=True):
+    for row, own in zip(body, zip(*cells, strict=True), strict=True):
         where, filled = f"{file}, line {row.line}", [cell for cell in row.cells if cell]
         if table.spaced and 1 < len(filled) < sum(map(bool, header.cells)):
             raise OtoloopError(f"{where} is short, and spaces hide where. Put - in empty cells.")
         if filled[1:] or number(filled[0]) is not None:
-            records.append(Record(schema, texts, where, whole * (row.line - header.line)))
+            records.append(Record(schema, own, where, whole * (row.line - header.line)))
         elif "label" not in roles or not label(filled[0]) <= SIDES | {"label"}:
             titles.append(filled[0])
     each = "threshold" if "label" in roles else "frequency"
@@ -99,9 +105,11 @@ def _header(table: Table, columns: Columns, file: str) -> tuple[list[str], Row, 
     def is_header(row: Row) -> bool:
         found = [columns(cell) for cell in row.cells if cell]
         hz = {hz for c in found if c.role == "value" for hz in frequencies(c.label)}
-        in_hz = {x > 20 for x in map(number, row.cells) if x and x < 1e4}  # a row of data has both
+        is_data = all(number(c.name) is not None for c in found) and any(
+            c.name.isdecimal() and len(c.name) == 2 for c in found
+        )
         has_column = found[1:] and any(c.role == "frequency" for c in found)
-        return bool(has_column) or (len(hz) > 2 and min(hz) <= 1000 < max(hz) and len(in_hz) < 2)
+        return bool(has_column) or (len(hz) > 2 and min(hz) <= 1000 < max(hz) and not is_data)
 
     def joins(row: Row, *corners: str) -> bool:
         roles = {columns(cell).role for cell in row.cells[1:] if cell}

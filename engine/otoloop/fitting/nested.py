@@ -77,7 +77,7 @@ def _parts(node: Mapping[Any, Any], columns: Columns) -> list[tuple[Column, Any]
             items = re.split(r"\s*[,;]\s*" if re.search("[,;]", text) else r"\s+(?=[-\d.])", text)
             part = [x.split(":") for x in items] if ":" in text else items if items[2:] else part
         if isinstance(part, list | tuple):
-            pairs = [x.split(":") if isinstance(x, str) else x for x in part]
+            pairs = [re.split("[:=]", x) if isinstance(x, str) else x for x in part]
             paired = all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs)
             part = [{"frequency": f, "value": x} for f, x in pairs] if paired else list(part)
         parts.append((key, part))

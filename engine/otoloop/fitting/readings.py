@@ -57,11 +57,12 @@ def of_listener(
     names = [name or "one with no name" for name, _ in chosen or people.values()]
     some = ", ".join(names if len(names) < 7 else [*names[:3], "…", names[-1]])
     faults = (
-        f"has no listener '{listener}' with values, only {some}",
-        f"has over {MAX_RECORDS:,} rows for one listener",
-        f"holds {len(names)} listeners ({some}). Choose with --listener",
+        f"has no listener '{listener}' with values, only {some}. (--column NAME=listener marks a"
+        " column of names.)",
+        f"has over {MAX_RECORDS:,} rows for one listener.",
+        f"holds {len(names)} listeners ({some}). Choose with --listener.",
     )
-    raise OtoloopError(f"{source} {faults[min(len(chosen), 2)]}.")
+    raise OtoloopError(f"{source} {faults[min(len(chosen), 2)]}")
 
 
 def readings_of(record: Record, columns: Columns, ear: str | None) -> list[Reading]:
@@ -121,11 +122,12 @@ def under_remark(
     text = re.sub(r"(?i)\bnr\W*(=|:|means)\s*no response", "", text)  # a key to the cells
     is_plain = "unknown" not in label(text)
     said = label(
-        text if is_plain else re.sub(r"\b([aA]s|[rlRL]e|ad|[rl]|RE:|links)(?!\w)", "", text)
+        text if is_plain else re.sub(r"\b([aA]s|[rlRL]e|ad|[rlgG]|RE:|links)(?!\w)", "", text)
     )
     held = frozenset().union(*(value.label for value in values))
     marks = said & {"spl", "gain", "foreign", "no_response"}
-    if len(side := said & SIDES) == 1 and not held & (side | {"both"}) and values:
+    side = said & SIDES
+    if len(side) == 1 and not held & (SIDES if "both" in side else side | {"both"}) and values:
         is_sure = is_plain or "label" in said
         if is_sure and held & SIDES:
             raise OtoloopError(f"{where}: '{text}' disagrees with the ear of the values it covers.")

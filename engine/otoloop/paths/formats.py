@@ -72,8 +72,8 @@ def _variables(file: Path, kind: str) -> Contents:
         raise OtoloopError(f"{file} is damaged, cut off or not a {kind} file of numbers.") from None
     remarks = [f"{name} = {value}" for name, value in found.items() if value.size == 1]
     arrays = {name: a for name, a in found.items() if a.size > 1 and a.dtype.kind in "fiuc"}
-    axes = {n: arrays.pop(n) for n in list(arrays) if re.fullmatch(r"(?i)(t|times?)(_.?s)?", n)}
-    axes = {name: axis for name, axis in axes.items() if _is_axis(axis)}
+    times = [name for name in arrays if re.fullmatch(r"(?i)(t|times?)(_.?s)?", name)]
+    axes = {name: arrays.pop(name) for name in times if _is_axis(arrays[name])}
     return Contents(f"{kind} arrays", arrays, remarks=remarks, axes=axes)
 
 

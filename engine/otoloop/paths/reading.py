@@ -18,15 +18,17 @@ from otoloop.tables import number
 
 USUAL_RATES_HZ = [base << up for base in (8_000, 10_000, 11_025, 12_000) for up in range(5)]
 TIME_UNITS = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e3, "msec": 1e3, "us": 1e6, "μs": 1e6}
-_HZ = r"(\d+(?:[., ]\d{3}(?!\d))?(?:[.,]\d+)?(?:e\+?\d+)?) ?(k?)"
+_HZ = r"((?:\d{1,3}[., ]\d{3}|\d{1,9})(?!\d)(?:[.,]\d+)?(?:e\+?\d\d?)?)"
 _STATED_RATE = re.compile(
-    rf"(?:(?<![a-z] )\b|\b(?!rate)){RATE_NAME}\b\W*(?:(?:hz|is|of)\W*)?{_HZ}"
-    rf"|(?:^\W*(?=\S+ ?k?hz\W*$)|(?:sampled|recorded|decimated|converted) (?:at|to) ){_HZ}hz"
+    rf"(?:(?<![a-z] )\b|\b(?!rate)){RATE_NAME}\b[^\w/]*(?:(?:hz|is|of)\W*)?{_HZ}"
+    rf"|(?:^\W*(?=\S+ ?k?hz\W*$)|(?:sampled|recorded|decimated|converted) (?:at|to) ){_HZ} ?k?hz"
 )
+_WORD = r"(?<![.\w])(?<!stable )(?<!not )"
+_AMOUNT = r"\w*( time| factor| at| of| by)?\W+(?=[0.,]*[1-9])[\d.,]++(?![:/-]\d)"  # no date, or 0
 _MENTIONS = {  # of what would change the taps' meaning, by the unit of the choice that settles it
     "hz": (r"\d\d[, ]?\d{3} ?hz|\b([89]|\d\d)\S* ?khz|8000 ?hz|\b(dt|ts|interval)\W+\d", "48kHz"),
-    "db": (r"(?<!not )\bnormali[sz]ed|\bscaled|(scal|gain|atten)\w*\W+\d|\Wm[vp]a?[)\]]", "0dB"),
-    "ms": (r"(delay|latency|offset|start|zero|\bt0)\w*( time| at| of)?\W+\d", "0ms"),
+    "db": (rf"{_WORD}(normali[sz]ed|scaled|(scal|gain|atten){_AMOUNT})|\bmv\b", "0dB"),
+    "ms": (rf"{_WORD}(delay|latency|offset|start|zero|t0){_AMOUNT}", "0ms"),
 }
 
 
@@ -53,7 +55,7 @@ def read_paths(source: PathLike, rate_hz: int, most: int) -> StoredPaths:
     contents = read_contents(existing_file(file))
     taps = _chosen(contents, choices, file, most)
     rates = {"your choice": given["hz"]} if "hz" in given else {}
-    start_s, first_tap, remarks = contents.start_s, 0, {}
+    start_s, first_tap, remarks = contents.start_s, 0, dict[str, str]()
     for name, axis in contents.axes.items():
         if len(axis) == len(taps) and (np.diff(axis) == 1).all() and not _time_unit(name):
             first_tap = 0 if axis[0] == 1 else int(axis[0])
@@ -61,7 +63,7 @@ def read_paths(source: PathLike, rate_hz: int, most: int) -> StoredPaths:
             rates[f"the times in '{name}'"], start_s = _timing(axis, name, taps, file)
     for remark in contents.remarks:
         for match in _STATED_RATE.finditer(remark.lower()):
-            value = number(match[1] or match[3]) or 0  # "48,000" and "48" alike
+            value = number(match[1] or match[2]) or 0  # "48,000" and "48" alike
             rates[f"'{match[0].strip('#%*/ ')}'"] = value * (1000 if value < 1000 else 1)
         remarks |= {u: remark for u, (x, _) in _MENTIONS.items() if re.search(x, remark.lower())}
     stated = {round(hz): where for where, hz in reversed((rates | contents.rates_hz).items())}
