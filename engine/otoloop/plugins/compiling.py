@@ -162,7 +162,7 @@ class _Functions:
         reason = re.split(r' (File "|During:|There are \d+ candidate)', reason)[0]
         if unknown := re.search(r"name '(\w+)' is not defined", reason):
             return RefusalError(f"{unknown[0]}.", self._file.line_with(rf"\b{unknown[1]}\b"))
-        if not lines and "setitem" in reason:
+        if not lines and re.search("setitem|Cannot cast", reason):
             reason = f"`{'peak_gain_db' if self._is_stage else 'cancel'}` must return one number"
         return RefusalError(f"it does not compile: {reason[:400].rstrip('.')}.", *lines[:1])
 
