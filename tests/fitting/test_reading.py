@@ -320,8 +320,9 @@ def test_every_survey_row_gives_its_own_thresholds_or_names_its_code(data):
 
 def test_every_clarity_listener_is_chosen_by_name(data):
     path = data / "audiograms" / "clarity_listeners.json"
-    for name, own in json.loads(path.read_text()).items():
-        assert list(read_source(path, name).ears["left"].values_db) == own["audiogram_levels_l"]
+    everyone = json.loads(path.read_text())
+    for name, own in everyone.items():
+        assert list(read_source(everyone, name).ears["left"].values_db) == own["audiogram_levels_l"]
 
 
 TARGETS = "frequency,50,65,80\n500,14,9,3\n1000,24,17,9\n4000,35,27,17\n"

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import mode
@@ -53,7 +54,7 @@ def read_sheet(source: Source, columns: Columns, file: str) -> Sheet:
 
 def _table(table: Table, columns: Columns, file: str) -> Sheet:
     is_nhanes = any(NHANES_THRESHOLD.fullmatch(c) for row in table.rows[:20] for c in row.cells)
-    columns = _nhanes if is_nhanes else columns
+    columns = partial(_nhanes, columns) if is_nhanes else columns
     titles, header, body = _header(table, columns, file)
     schema = [columns(name or f"blank{i}") for i, name in enumerate(header.cells, 1)]
     across = sum(c.role == "value" and bool(frequencies(c.label)) for c in schema) > 1
@@ -88,14 +89,12 @@ def _table(table: Table, columns: Columns, file: str) -> Sheet:
     return Sheet("NHANES" if is_nhanes else f"a row for each {each}", records, titles)
 
 
-def _nhanes(name: str) -> Column:
+def _nhanes(columns: Columns, name: str) -> Column:
     """Of the survey's variables, only SEQN and the first test's thresholds bear on a fitting."""
     if match := NHANES_THRESHOLD.fullmatch(name):
         return column(name, f"{match[1]} {match[3]} {'retest' * (match[2] == '2')}")
-    is_variable = (
-        re.fullmatch(r"[A-Z\d_]{5,}|[a-z\d_]{5,}", name) and column(name).role == "unknown"
-    )
-    return column(name, "ignore" if is_variable else None)
+    found, is_variable = columns(name), re.fullmatch(r"[A-Z\d_]{5,}|[a-z\d_]{5,}", name)
+    return Column(name, "harmless") if is_variable and found.role == "unknown" else found
 
 
 def _header(table: Table, columns: Columns, file: str) -> tuple[list[str], Row, list[Row]]:

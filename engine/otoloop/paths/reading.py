@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from otoloop.paths.formats import RATE_NAME, Contents, read_contents
 from otoloop.paths.response import LONGEST_S, checked_path, from_time_zero, resample_path
 from otoloop.sound import RATES_HZ, Samples
 from otoloop.tables import number
+from otoloop.units import from_db
 
 USUAL_RATES_HZ = [base << up for base in (8_000, 10_000, 11_025, 12_000) for up in range(5)]
 TIME_UNITS = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e3, "msec": 1e3, "us": 1e6, "μs": 1e6}
@@ -54,32 +56,24 @@ def read_paths(source: PathLike, rate_hz: int, most: int) -> StoredPaths:
     file, choices, given = _parse(source)
     contents = read_contents(existing_file(file))
     taps = _chosen(contents, choices, file, most)
-    rates = {"your choice": given["hz"]} if "hz" in given else {}
-    start_s, first_tap, remarks = contents.start_s, 0, dict[str, str]()
+    rates = contents.rates_hz | _remarked_rates(contents.remarks)
+    rates |= {"your choice": given["hz"]} if "hz" in given else {}
+    start_s, first_tap = contents.start_s, 0
     for name, axis in contents.axes.items():
         if len(axis) == len(taps) and (np.diff(axis) == 1).all() and not _time_unit(name):
             first_tap = 0 if axis[0] == 1 else int(axis[0])
         elif len(axis) == len(taps):
             rates[f"the times in '{name}'"], start_s = _timing(axis, name, taps, file)
-    for remark in contents.remarks:
-        for match in _STATED_RATE.finditer(remark.lower()):
-            value = number(match[1] or match[2]) or 0  # "48,000" and "48" alike
-            rates[f"'{match[0].strip('#%*/ ')}'"] = value * (1000 if value < 1000 else 1)
-        remarks |= {u: remark for u, (x, _) in _MENTIONS.items() if re.search(x, remark.lower())}
-    stated = {round(hz): where for where, hz in reversed((rates | contents.rates_hz).items())}
+    stated = {round(min(hz, 1e9)): where for where, hz in rates.items()}
     if len(stated) > 1:
         both = " and ".join(f"{hz} Hz (from {where})" for hz, where in stated.items())
         raise OtoloopError(f"{source}: the rate cannot be both {both}.")
-    for unit in remarks.keys() - given.keys() - ({"hz"} if stated else set()):
-        raise OtoloopError(
-            f"{file} says '{remarks[unit][:80]}', which leaves its rate, scale or time zero open."
-            f" State it, as in '{source}{',' if choices or given else '#'}{_MENTIONS[unit][1]}'."
-        )
+    _refuse_open_remarks(contents.remarks, {*given, "hz"} if stated else {*given}, file)
     own_hz, where = next(iter(stated.items()), (rate_hz, ""))
     if own_hz not in RATES_HZ:
         raise OtoloopError(f"{source} has a rate of {own_hz} Hz: not audio.")
     scale_db = given.get("db", 0) + 20 * np.log10(contents.scale)
-    taps = taps * 10 ** (scale_db / 20) if scale_db else taps
+    taps = taps * from_db(min(scale_db, 200)) if scale_db else taps
     zero = round((given.get("ms", 0) / 1000 - (start_s or 0)) * own_hz)
     taps, zero = from_time_zero(
         taps, zero - (0 if start_s is not None else first_tap), own_hz, source
@@ -113,6 +107,21 @@ def _parse(source: PathLike) -> tuple[Path, list[str], dict[str, float]]:
         elif given.setdefault(match[3], x := float(match[1]) * 1000 ** len(match[2])) != x:
             raise OtoloopError(f"{source}: '{choice}' disagrees with a choice before it.")
     return Path(name), choices, given
+
+
+def _remarked_rates(remarks: list[str]) -> dict[str, float]:
+    matches = [match for remark in remarks for match in _STATED_RATE.finditer(remark.lower())]
+    values = {f"'{m[0].strip('#%*/ ')}'": number(m[1] or m[2]) or 0 for m in matches}
+    return {where: 1000 * x if x < 1000 else x for where, x in values.items()}  # "48,000" or "48"
+
+
+def _refuse_open_remarks(remarks: list[str], settled: set[str], file: Path) -> None:
+    for remark, (unit, (pattern, example)) in product(remarks, _MENTIONS.items()):
+        if unit not in settled and re.search(pattern, remark.lower()):
+            raise OtoloopError(
+                f"{file} says '{remark[:80]}', which leaves its rate, scale or time zero open."
+                f" State it, as in '{file}#{example}'."
+            )
 
 
 def _time_unit(heading: str) -> float | None:
