@@ -47,7 +47,8 @@ void oto_output_end_hop(oto_output *output, const oto_loop_view *loop, const flo
 
 /* Sound that stops dead would throw an LMS rule's normalisation. */
 static inline bool oto_output_lets_adapt(const oto_output *output) {
-    return output->recovery.mode == OTO_BRAKE_FREE && output->echo_left == 0;
+    return output->recovery.mode == OTO_BRAKE_FREE && !output->recovery.pathless &&
+           output->echo_left == 0;
 }
 
 static inline int oto_output_latency(const oto_output *output) {

@@ -30,6 +30,7 @@ void oto_recovery_init(oto_recovery *recovery, int rate_hz) {
 void oto_recovery_set_band(oto_recovery *recovery, float centre_hz) {
     const double angle = 2 * OTO_PI * oto_clamp(centre_hz / recovery->rate_hz, 0.005f, 0.45f);
     const double width = sin(angle) / 4; /* Q = 2 */
+    recovery->pathless = centre_hz == 0;
     recovery->b0 = (float)(width / (1 + width));
     recovery->a1 = (float)(-2 * cos(angle) / (1 + width));
     recovery->a2 = (float)((1 - width) / (1 + width));

@@ -12,6 +12,7 @@ typedef struct {
     oto_brake_mode mode;
     float floor; /* a gain that is stable however the canceller lies; 0 while unarmed */
     float rate_hz, hop_ms;
+    bool pathless;    /* no path has been found, so a canceller has no place and must not adapt */
     float b0, a1, a2; /* a band-pass filter around the path's peak */
     oto_band_meter mic, cancelled;
     float converged_power; /* when the canceller last lined up */
@@ -24,6 +25,7 @@ typedef struct {
 } oto_recovery;
 
 void oto_recovery_init(oto_recovery *recovery, int rate_hz);
+/* 0 Hz says that there is no path. */
 void oto_recovery_set_band(oto_recovery *recovery, float centre_hz);
 void oto_recovery_set_mode(oto_recovery *recovery, oto_brake_mode mode, int round_trip);
 /* Once a hop. `gain` is what would be given without the recovery; `ringing` that the output is at

@@ -1,4 +1,4 @@
-"""Users' files in live mode. They are in C, which builds quickly, and take the route Python's do."""
+"""Users' files in live mode. They are in C, which builds quickly; Python's go the same way."""
 
 import json
 import shutil
@@ -99,6 +99,6 @@ def test_a_recording_cannot_bring_in_code(tmp_path):
     ]:
         event = json.dumps({"name": name, "value": value, "ear": None, "sample": 160})
         (take / "events.jsonl").write_text(f"{lines}{event}\n")
-        with pytest.raises(OtoloopError, match="not recorded with it|cannot be"):
+        with pytest.raises(OtoloopError, match=r"not recorded with it|cannot be"):
             replay(take)
     assert not (tmp_path / "ran").exists()

@@ -60,7 +60,7 @@ def test_a_cut_recording_is_never_called_whole(cli, take):
 
 def test_any_error_of_the_recorder_fails_the_run(tmp_path, monkeypatch):
     aid, _ = session(record=tmp_path)
-    with pytest.raises(OtoloopError, match="ended early: TypeError"), aid:  # noqa: PT012
+    with pytest.raises(OtoloopError, match="ended early: TypeError"), aid:
         monkeypatch.setattr(recording, "asdict", None)
         aid.mark("lost")
         run(aid, 0.1)

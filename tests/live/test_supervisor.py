@@ -128,15 +128,32 @@ def test_a_mute_ends_a_probe_and_its_measurement_is_discarded(lasts):
         assert aid.howl_ms(3).sum() <= 20
 
 
-def test_closed_headphones_run_without_a_canceller_until_a_path_opens():
-    with SimulatedAid(paths=[np.zeros(1), modelled_path("free", 48_000)]) as aid:
+@pytest.mark.parametrize(
+    ("preset", "excess_db", "late"), [("default", 15, 0), ("default", 5, 480), ("off", 25, 96)]
+)
+def test_a_path_that_appears_is_caught_ahead_of_the_guard(preset, excess_db, late):
+    paths = [np.zeros(1), np.r_[np.zeros(late), modelled_path("free", 48_000)]]
+    with SimulatedAid({"forward.gain_db": STABLE_DB + excess_db}, preset, paths=paths) as aid:
         assert "No feedback path" in aid.notes[0]
-        assert aid.run(3.5)[-1] == pytest.approx(GAIN_DB, abs=0.1)
+        assert aid.run(4.3)[-1] == pytest.approx(STABLE_DB + excess_db, abs=0.1)
         assert not aid.driver.estimate(0).any()
+        since_s = aid.seconds
         aid.earpiece.use_path(1)
-        aid.run(2)
+        aid.run(1.5)
         assert aid.limits.heard()
-        assert aid.driver.estimate(0).any()
+        assert aid.howl_ms(since_s).sum() <= 60
+        assert aid.driver.status(0).howls == 0
+
+
+def test_a_sound_that_swells_like_a_howl_costs_a_short_gap_and_no_probe():
+    time_s = np.arange(2 * 48_000) / 48_000
+    level_db = np.clip(500 * (time_s - 1.7), 0, 40) - 100
+    sound = 10 ** (level_db / 20) * np.sin(2 * np.pi * 3000 * time_s)
+    with SimulatedAid({}, paths=[np.zeros(1)], sound=np.r_[np.full(48_000, 1e-9), sound]) as aid:
+        aid.run(2.6 - aid.seconds)
+        gains_db = aid.run(0.35)
+        assert aid.supervisor.alignments == 1
+        assert 0 < (gains_db < -6).sum() * 6 <= 120
 
 
 def test_a_path_lost_in_noise_caps_the_gain_where_it_is_stable():

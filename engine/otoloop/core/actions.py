@@ -64,7 +64,7 @@ def brake_gain_db(state: State, gain_db: Any, ears: Ears) -> list[Command]:
 
 
 def brake_band_hz(state: State, centre_hz: Any, ears: Ears) -> list[Command]:
-    """Where the xrun recovery listens: the path's strongest frequency."""
+    """Where the xrun recovery listens: the path's strongest frequency, or 0 with no path."""
     centre_hz = _number("brake_band_hz", centre_hz, 0, state.config.rate_hz)
     return [Command(lib.OTO_SET_BRAKE_BAND, ear, centre_hz) for ear in ears]
 

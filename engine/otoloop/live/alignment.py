@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from otoloop.errors import OtoloopError
 from otoloop.live import probing
 from otoloop.live.calibrating import turned_knob
 from otoloop.live.driver import SILENT_S, Driver, Stretch
-from otoloop.live.gain_limits import GainLimits
+from otoloop.live.gain_limits import GainLimits, peak_gain_db
 from otoloop.live.response import Response, compare
+from otoloop.units import from_db
 
 LOUDER_DB = 20  # for a second try
 ALIKE = 0.85
@@ -40,47 +41,44 @@ class Aligner:
         """Returns False, with the sound still held, if the microphone is dead."""
         driver = self._driver
         driver.change("brake", "hold")
-        found = self._probe_again() if self._limits.heard() else probing.probe_loop(driver)
+        found, quieter_db = (probing.probe_loop(driver), 0.0) if first else self._probe_again()
         if any(response.silent for response in found):
             driver.wait(SILENT_S)
             return False
         if not _heard(found):
-            if first:
-                self._assume_round_trip()
             if not (first and driver.routing.calibrated):
                 self._open(found, converged=False, provisional=True)
             found = probing.probe_loop(driver, long=True)
         if first and (fault := turned_knob(driver.routing, found)):
             raise OtoloopError(f"Stayed muted. {fault}")
         if _heard(found):
-            self._place(found, first)
+            self._place(found, first, quieter_db)
         else:
             self._open(found, converged=False, provisional=False)
         driver.catch_up()
         return True
 
-    def _probe_again(self) -> list[Response]:
-        """With the path known, the probe need be no louder than the background asks."""
-        known = self._limits.responses
-        if self._limits.cancelling:
+    def _probe_again(self) -> tuple[list[Response], float]:
+        """The probe need be no louder than the background asks. Returns by how much quieter."""
+        driver, known = self._driver, self._limits.responses
+        was_heard = self._limits.heard()
+        if not was_heard:  # a path that matters is at least strong enough to howl
+            state, ears = driver.engine.state, range(driver.config.ears)
+            taps = np.zeros(self._rate_hz // 100)
+            taps[0] = from_db(-max(peak_gain_db(state, ear) for ear in ears))
+            known = [Response(taps, 0, self._rate_hz)] * driver.config.channels
+        if self._limits.cancelling or not was_heard:
             background = np.concatenate([stretch.cancelled for stretch in self._recent])
-            spare_db = probing.spare_db(self._driver, background, known)
+            spare_db = probing.spare_db(driver, background, known)
             for quieter_db in (spare_db, spare_db - LOUDER_DB):
                 if quieter_db > 0:
-                    found = probing.probe_loop(self._driver, quieter_db=quieter_db)
-                    if _heard(found) == _heard(known) and self._match(found)[1] > ALIKE:
-                        return found
-        return probing.probe_loop(self._driver)
+                    found = probing.probe_loop(driver, quieter_db=quieter_db)
+                    as_known = _heard(found) == _heard(known) and self._match(found)[1] > ALIKE
+                    if as_known if was_heard else _heard(found):
+                        return found, quieter_db
+        return probing.probe_loop(driver), 0
 
-    def _assume_round_trip(self) -> None:
-        """With no path to find, wait for one where the host says that it would lie."""
-        driver = self._driver
-        claimed_ms = 1000 * max(driver.stream.latency_s, driver.block_s)
-        samples = driver.config.samples(claimed_ms + driver.routing.conversion_ms)
-        with suppress(OtoloopError):  # too short for a delay that was set
-            driver.change("round_trip", samples)
-
-    def _place(self, found: list[Response], first: bool) -> None:
+    def _place(self, found: list[Response], first: bool, quieter_db: float) -> None:
         driver, channels = self._driver, _heard(found)
         heard = [found[channel] for channel in channels]
         with self._locked():
@@ -92,7 +90,7 @@ class Aligner:
         if converged and not first:
             return
         # The canceller learns from a second probe, which also shows if the loop stands still.
-        again = probing.probe_loop(driver)
+        again = probing.probe_loop(driver, quieter_db=quieter_db)
         moved, likeness = compare(heard, [again[channel] for channel in channels])
         moved = abs(moved - converged * self._fine_ticks / driver.sample_ticks)
         device = driver.routing.device

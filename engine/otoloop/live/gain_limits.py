@@ -7,7 +7,10 @@ The kernel applies both to the whole chain's gain, whatever fitting, stage or pr
 from math import inf
 from pathlib import Path
 
+import numpy as np
+
 from otoloop.config.canceller import Canceller
+from otoloop.core.state import State
 from otoloop.live.code import is_code
 from otoloop.live.driver import Driver
 from otoloop.live.response import Response
@@ -17,6 +20,7 @@ BARE_MARGIN_DB = 3  # under the stable gain, with no canceller
 WRONG_MARGIN_DB = 8  # with one that may be wrong, and so may double the feedback
 HIGHEST_DB = 200
 CONVERGENCE_S = 3
+FREQUENCIES = 129
 
 
 class GainLimits:
@@ -59,8 +63,8 @@ class GainLimits:
             self._converged.clear()
             self._adapting_since = self._driver.sample
         for ear in self._ears:
-            front_first = [r for r in self.of_ear(ear) if r.heard] or self.of_ear(ear)
-            self._driver.change("brake_band_hz", front_first[0].peak_hz, ear)
+            peaks_hz = (max(r.peak_hz, 1) for r in self.of_ear(ear) if r.heard)
+            self._driver.change("brake_band_hz", next(peaks_hz, 0), ear)
         self.follow_path()
 
     def follow_path(self) -> None:
@@ -106,13 +110,10 @@ class GainLimits:
     def _cap_db(self, ear: int) -> float | None:
         if self.provisional:
             return self.floors_db[ear] if self.heard() else min(self.floors_db[ear], 0)
-        if not self.cancelling:
-            return self._stable_db(ear) - BARE_MARGIN_DB
-        if not self.heard(ear):
-            return self.probed_db(ear) - BARE_MARGIN_DB  # a path may hide in the probe's noise
-        if ear in self._engine.state.frozen_ears and self._canceller not in self._converged:
-            return self._stable_db(ear) - WRONG_MARGIN_DB
-        return None
+        if not self.cancelling or (not self.heard(ear) and self.learned_db[ear] > HIGHEST_DB):
+            return self._stable_db(ear) - BARE_MARGIN_DB  # nothing is being subtracted
+        stuck = ear in self._engine.state.frozen_ears and self._canceller not in self._converged
+        return self._stable_db(ear) - WRONG_MARGIN_DB if stuck or not self.heard(ear) else None
 
     def _cap(self, caps_db: list[float | None]) -> None:
         for ear, cap_db in enumerate(caps_db):
@@ -123,6 +124,11 @@ class GainLimits:
 
     def _stable_db(self, ear: int) -> float:
         return min(self.probed_db(ear), self.learned_db[ear])
+
+
+def peak_gain_db(state: State, ear: int) -> float:
+    """The most gain that the whole chain gives, at any frequency."""
+    return float(state.gain_db(ear, np.linspace(0, state.config.rate_hz / 2, FREQUENCIES)).max())
 
 
 def _identity(canceller: Canceller) -> tuple[str, bytes]:

@@ -6,21 +6,18 @@ from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any
 
-import numpy as np
-
 from otoloop.config.canceller import Canceller
 from otoloop.core.commands import Change
 from otoloop.core.state import State
 from otoloop.live import probing
 from otoloop.live.alignment import Aligner
 from otoloop.live.driver import Driver, ProbeInterruptedError
-from otoloop.live.gain_limits import WRONG_MARGIN_DB, GainLimits
+from otoloop.live.gain_limits import WRONG_MARGIN_DB, GainLimits, peak_gain_db
+from otoloop.live.onset import OnsetDetector
 
 CUT_DB = 6
-NEW_PATH_DB = 3  # of loop gain; a canceller that takes a tone for feedback stops at 0
 REVIEW_S = 0.5
 FIRST_RETRY_S = 2
-FREQUENCIES = 129
 OFF = {"rule": "off"}
 
 
@@ -30,6 +27,9 @@ class Phase(Enum):
     NO_INPUT = auto()  # held, until the microphone gives more than zeros
     RUNNING = auto()
     UNVERIFIED = auto()  # running, since an xrun at a gain too low to show a shift of the loop
+
+
+OPEN = Phase.RUNNING, Phase.UNVERIFIED
 
 
 class Supervisor:
@@ -44,6 +44,7 @@ class Supervisor:
         self.bypassed: Canceller | None = None  # the canceller that is waiting to come back
         self.alignments = 0
         self._aligner = Aligner(driver, self.limits, self._locked, note)
+        self._onsets = OnsetDetector(driver)
         self._alerts = self._reviewed = 0
         self._howls = [0 for _ in self._ears]
         self._failed: list[str] = []
@@ -63,10 +64,12 @@ class Supervisor:
             self._enter(self._next_phase())
             self._note_failures()
             due = self._driver.sample > self._reviewed + self._samples(REVIEW_S)
-            if due and self.phase in (Phase.RUNNING, Phase.UNVERIFIED):
+            if due and self.phase in OPEN:
                 self._reviewed = self._driver.sample
                 self.limits.follow_path()
                 self._look_for_new_path()
+        if self.phase in OPEN and self._howl_begins():
+            self._enter(Phase.HELD)
         if self.phase is Phase.HELD and not self._driver.muted:
             self._align()
 
@@ -100,7 +103,7 @@ class Supervisor:
         """The stable-gain check. The engine calls it ahead of every change of its state."""
         if self.phase is Phase.UNVERIFIED and after.cancellers[0].rule != "off":
             for ear, floor_db in enumerate(self.limits.floors_db):
-                if _peak_db(after, ear) > max(_peak_db(before, ear), floor_db):
+                if peak_gain_db(after, ear) > max(peak_gain_db(before, ear), floor_db):
                     self._enter(Phase.HELD)
         self.limits.before_change(after.cancellers[0])
 
@@ -113,7 +116,7 @@ class Supervisor:
         if driver.alerts != self._alerts:
             self._alerts, state = driver.alerts, self._engine.state
             if self.phase is Phase.RUNNING and any(
-                _peak_db(state, ear) < self.limits.floors_db[ear] + WRONG_MARGIN_DB
+                peak_gain_db(state, ear) < self.limits.floors_db[ear] + WRONG_MARGIN_DB
                 for ear in self._ears
             ):
                 return Phase.UNVERIFIED
@@ -150,9 +153,13 @@ class Supervisor:
                 self._note(note)
         self._failed = failed
 
+    def _howl_begins(self) -> bool:
+        suspects = (self._onsets.suspect(ear) for ear in self._ears if not self.limits.heard(ear))
+        return any(suspect and self._onsets.confirm(*suspect) for suspect in suspects)
+
     def _look_for_new_path(self) -> None:
-        """The gain is being cut, and the canceller has found little to cancel; or it is cancelling
-        what no probe has heard. Loud or tonal sound can look the same, so tries grow rarer."""
+        """The gain is being cut, and the canceller has found little to cancel. Perhaps a path has
+        opened, or the loop has moved unseen. Loud sound looks the same, so tries grow rarer."""
         limits, state = self.limits, self._engine.state
         if not limits.cancelling or state.frozen or self._driver.sample < self._retry_at:
             return
@@ -160,11 +167,8 @@ class Supervisor:
             status = self._driver.status(ear)
             cut = status.howls > self._howls[ear] or status.guard_db + status.caution_db < -CUT_DB
             self._howls[ear] = status.howls
-            if limits.heard(ear):
-                doubted = cut and limits.learned_db[ear] > limits.probed_db(ear) + CUT_DB
-            else:
-                doubted = cut or _peak_db(state, ear) > limits.learned_db[ear] + NEW_PATH_DB
-            if doubted:
+            unlearned = limits.learned_db[ear] > limits.probed_db(ear) + CUT_DB
+            if cut and (unlearned or not limits.heard(ear)):
                 self._enter(Phase.HELD)
                 self._retry_s *= 2
                 self._retry_at = self._driver.sample + self._samples(self._retry_s)
@@ -177,7 +181,7 @@ class Supervisor:
             if limits.heard(ear):
                 found = f"Stable up to {limits.probed_db(ear):.1f} dB of gain with no canceller."
             else:
-                found = "No feedback path can be heard, as with closed headphones."
+                found = "No feedback path can be heard, as with closed headphones: not cancelling."
             held = "" if cap_db is None or cap_db > 90 else f" Gain is capped at {cap_db:.1f} dB."
             self._note(side + found + held)
         self._note(str(probing.whole_delay(self._driver, limits.heard())))
@@ -194,8 +198,3 @@ class Supervisor:
 
     def _samples(self, seconds: float) -> int:
         return self._driver.config.samples(1000 * seconds)
-
-
-def _peak_db(state: State, ear: int) -> float:
-    """The most gain that the whole chain gives, at any frequency."""
-    return float(state.gain_db(ear, np.linspace(0, state.config.rate_hz / 2, FREQUENCIES)).max())
