@@ -135,7 +135,7 @@ void oto_ear_begin_hop(oto_ear *ear, oto_chain_view chain) {
                        .cancelled = microphone->cancelled.now,
                        .loop = chain.latency + oto_output_latency(output) + ear->padding + delay,
                        .gain = chain.volume * chain.stage_gain,
-                       .howls = output->guard.proven_howls,
+                       .howls = output->guard.howls,
                        .adapting = !ear->frozen && oto_output_lets_adapt(output),
                        .limiting = oto_limiter_active(&output->limiter) || chain.limiting};
     }

@@ -41,6 +41,7 @@ bool oto_chain_retired(const oto_chain *chain); /* another has replaced it; from
 /* ---- The engine ---- */
 
 typedef struct {
+    const oto_vector *vector;
     int rate_hz, ears;
     int microphones;          /* of one ear */
     int lookahead;            /* the limiter's delay */

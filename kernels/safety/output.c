@@ -12,7 +12,8 @@ void oto_output_init(oto_output *output, const oto_engine_settings *settings) {
     oto_gain_init(&output->gain, settings->rate_hz, settings->fade_in);
     oto_modulator_init(&output->modulator, settings->rate_hz);
     oto_limiter_init(&output->limiter, settings->rate_hz, settings->lookahead, settings->ceiling);
-    oto_guard_init(&output->guard, settings->rate_hz);
+    oto_limiter_hold_true_peaks(&output->limiter);
+    oto_guard_init(&output->guard, settings->vector, settings->rate_hz);
     oto_sustained_init(&output->sustained, settings->rate_hz, settings->sustained);
     oto_recovery_init(&output->recovery, settings->rate_hz);
 }
@@ -132,6 +133,7 @@ static inline void process(oto_output *output, float *forward, float *limited, i
     const int end = first + count;
     oto_ramp_apply(output->gain.reduction, forward, forward, first, end);
     oto_modulator_process(&output->modulator, forward, first, end);
+    oto_jitter_apply(&output->guard.jitter, forward, first, end);
     for (int i = first; i < end && output->probe_left > 0; i++)
         if (output->probe_wait > 0) {
             output->probe_wait--;
@@ -154,13 +156,16 @@ void oto_output_end_hop(oto_output *output, const oto_loop_view *loop, const flo
     const float power = oto_hop_dot(limited, limited) / OTO_HOP;
     output->power += output->meter_weight * (power - output->power);
     oto_sustained_update(&output->sustained, output->power, power);
-    if (output->guarded)
-        oto_guard_update(&output->guard,
-                         &(oto_guard_view){.input = loop->cancelled,
-                                           .output = limited,
-                                           .limiter = &output->limiter,
-                                           .squeeze_db = loop->chain.squeeze_db,
-                                           .delay = oto_output_latency(output) + loop->padding +
-                                                    loop->round_trip,
-                                           .curable = loop->adapting});
+    if (!output->guarded)
+        return;
+    const int delay = output->limiter.lookahead + loop->padding + loop->round_trip;
+    const oto_guard_view view = {.input = loop->cancelled,
+                                 .delay = delay,
+                                 .loop = loop->chain.latency + output->modulator.sections + delay,
+                                 .limited = output->limiter.envelope * output->sustained.share,
+                                 .squeeze_db = loop->chain.squeeze_db,
+                                 .limiting =
+                                     loop->chain.limiting || oto_limiter_active(&output->limiter),
+                                 .adapting = loop->adapting};
+    oto_guard_update(&output->guard, &view);
 }

@@ -5,6 +5,7 @@
 #include "../chain.h"
 #include "gain.h"
 #include "guard.h"
+#include "limiter.h"
 #include "recovery.h"
 #include "sustained.h"
 

@@ -16,7 +16,7 @@ from otoloop.core.changes import Planner, kernel_limits
 from otoloop.core.commands import Change, Command, Event
 from otoloop.core.control import Check, Control
 from otoloop.core.delays import Delays, plan_delays
-from otoloop.core.kernel import Pointer, ffi, lib, owned
+from otoloop.core.kernel import Pointer, ffi, lib, owned, vector_target
 from otoloop.core.stage import Parameter
 from otoloop.core.state import Program, State
 from otoloop.core.status import Status
@@ -68,6 +68,7 @@ class Engine:
         chain = Chain.build(config, slots[MAIN], programs[MAIN].gains_db, delays.stage)
         ceiling, sustained = kernel_limits(config)
         settings = {
+            "vector": vector_target(config.vector),
             "rate_hz": config.rate_hz,
             "ears": config.ears,
             "microphones": config.microphones,
