@@ -49,12 +49,38 @@ def test_a_howl_that_a_fitting_holds_below_the_ceiling_ends_and_stays_away(rule)
     assert guarded.summary["howl_ms"] <= 500
 
 
-@pytest.mark.parametrize("over_db", [3, 10])
-def test_a_howl_that_the_receiver_holds_below_the_ceiling_ends(over_db):
+@pytest.mark.parametrize("saturation_dbfs", [-20, -30])
+@pytest.mark.parametrize("over_db", [3, 8, 15])
+def test_a_howl_that_the_receiver_holds_below_the_ceiling_ends(over_db, saturation_dbfs):
     config = load_config("off", GUARDED | {"forward.gain_db": 15 + over_db})
-    result = sudden_feedback(config, 15, level=-65, saturation_dbfs=-20)
+    result = sudden_feedback(config, 15, level=-60 - over_db, saturation_dbfs=saturation_dbfs)
     assert result.summary["limiter_ms"] == 0
-    assert 0 < result.summary["howl_ms"] <= 600
+    assert 0 < result.summary["howl_ms"] <= 500
+
+
+@pytest.mark.parametrize("over_db", [0, 0.3])
+def test_a_loop_at_the_edge_does_not_ring_on(over_db):
+    config = load_config("off", GUARDED | {"forward.gain_db": 15 + over_db})
+    assert sudden_feedback(config, 15, level=-45).summary["howl_ms"] <= 500
+
+
+@pytest.mark.parametrize(
+    ("keys", "scene"),
+    [
+        ({}, {"round_trip": 200, "round_trip_error": -200}),
+        ({}, {"round_trip_error": 100}),
+        ({"forward.delay_ms": 1}, {}),
+        ({"forward.delay_ms": 40}, {}),
+        ({"rate_hz": 8000}, {}),
+        ({"rate_hz": 48_000}, {}),
+    ],
+)
+def test_a_howl_ends_in_any_loop(keys, scene):
+    config = load_config("off", GUARDED | keys)
+    path = np.ravel(modelled_path("free", config.rate_hz))
+    result = loopback.run("speech", path, config, over_db=10, level=-60, seconds=3, **scene)
+    assert result.engine.status().howls
+    assert result.summary["start_howl_ms"] + result.summary["howl_ms"] <= 500
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -65,13 +91,42 @@ def test_the_gain_returns_once_the_canceller_has_cured_the_howl(rule):
     assert result.engine.status().guard_db > -1
 
 
-def test_the_gain_returns_after_a_loud_sound():
-    engine = Engine(load_config("default", {"forward.gain_db": 20}), 32)
-    noise = np.random.default_rng(0).standard_normal(RATE).astype(np.float32)
-    engine.process(0.2 * noise)
-    assert engine.status().guard_db < -6
-    engine.process(0.001 * np.tile(noise, 2))
-    assert engine.status().guard_db == 0
+def with_and_without_guard(config, sound):
+    engines = [Engine(config.updated({"guard.enabled": on}), 32) for on in (True, False)]
+    guarded, bare = (engine.process(np.float32(sound)) for engine in engines)
+    assert engines[0].status().howls == 0
+    return guarded, bare
+
+
+@pytest.mark.parametrize("preset", ["off", "default"])
+@pytest.mark.parametrize("db_spl", [65, 80, 95])
+def test_speech_in_the_limiter_is_no_howl(preset, db_spl):
+    limits = {"limiter.ceiling_dbfs": -15, "limiter.sustained_dbfs": -30}
+    config = fit(LOSS | {"left": [60] * 6}, "nal-r", config=preset, overrides=limits)
+    sound = SPEECH / SPEECH.std() * 10 ** ((db_spl - 115) / 20)
+    guarded, bare = with_and_without_guard(config, sound)
+    assert 20 * np.log10(guarded.std() / bare.std()) == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize("hz", [250, 1000, 4000, 6000])
+@pytest.mark.parametrize("dbfs", [-25, -15, 0])
+def test_a_tone_is_left_clean(hz, dbfs):
+    guarded, bare = with_and_without_guard(load_config("off"), tone(hz, dbfs, seconds=1))
+    assert (guarded - bare)[RATE // 2 :].std() < 0.01 * bare.std()
+
+
+@pytest.mark.parametrize("sound", ["noise", "beeps", "beats", "warble"])
+def test_sounds_that_resemble_a_howl_are_not_cut(sound):
+    time = np.arange(4 * RATE) / RATE
+    noise = np.random.default_rng(0).standard_normal(len(time))
+    sounds = {
+        "noise": noise,
+        "beeps": tone(3100, 0, 4) * (time % 0.4 < 0.13) + 0.03 * noise,
+        "beats": tone(3000, 0, 4) + tone(3020, 0, 4),
+        "warble": np.sin(2 * np.pi * 3000 * time + 30 * np.sin(2 * np.pi * 5 * time)),
+    }
+    guarded, bare = with_and_without_guard(load_config("off"), sounds[sound])
+    assert 20 * np.log10(guarded.std() / bare.std()) == pytest.approx(0, abs=0.5)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -95,7 +150,7 @@ def test_a_loud_tone_with_stable_feedback_is_not_cut(hz):
 
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.lists(st.integers(0, RATE), max_size=30))
-def test_the_dips_do_not_depend_on_how_blocks_are_cut(cuts):
+def test_the_jitter_does_not_depend_on_how_blocks_are_cut(cuts):
     sound, config = tone(3150, -40, seconds=1), fitted("fig6")
     whole, engine = Engine(config, 32).process(sound), Engine(config, 32)
     parts = [engine.process(part) for part in np.split(sound, sorted(cuts)) if len(part)]

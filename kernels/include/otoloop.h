@@ -96,7 +96,8 @@ typedef enum {
     OTO_SET_BRAKE_GAIN, /* value: stable however the canceller lies. Arms the xrun recovery */
     OTO_SET_BRAKE_BAND, /* value: the path's strongest frequency, in Hz */
     OTO_SET_CANCELLERS, /* pointer: an oto_canceller * or NULL for each microphone */
-    OTO_PLAY,           /* pointer: `value` floats, added ahead of the limiter, even while muted */
+    OTO_PLAY,           /* pointer: `value` floats, added ahead of the limiter, even while muted.
+                           Meanwhile the amplified sound is `parameter` dB lower */
     OTO_READ_STATUS,    /* pointer: oto_status */
     OTO_READ_ESTIMATE,  /* of microphone `slot`, into max_round_trip + OTO_MAX_FILTER floats at
                            `pointer`; returns their number as `value` */

@@ -5,8 +5,7 @@
 #include "interruption.h"
 
 static const float METER_S = 0.012f, SLOW_METER_S = 0.06f;
-static const double LOWEST_HZ = 2200;
-static const float HIGHEST_TREBLE = 3.8f; /* beyond, a sound is too near half the rate to howl */
+static const double LOWEST_HZ = 2200, HIGHEST_HZ = 6900; /* of a narrow sound */
 static const float COHERENT = 0.7f, FADING = 0.6f, ROUGH = 0.025f;
 static const float FLAT_ROUGH = 0.005f, FLAT_DB = 0.3f, FLAT_DB_A_RADIAN = 3;
 static const float STEADY_S = 0.12f, LIMITED_S = 0.05f, FORGET_S = 0.2f;
@@ -14,10 +13,17 @@ static const float NEARLY_PROVEN_BITS = 12; /* the jitter is left to finish */
 static const float DEAD = 0.15f, DEAD_S = 0.03f, LISTEN_S = 0.04f;
 static const float ACCUSED_S = 2, EXCUSED_S = 5, FIRST_RETRY_S = 0.03f, LAST_RETRY_S = 30;
 
+/* A tone's treble over its power. Beyond the pre-emphasis's peak, no sound's is as high. */
+static float emphasis(double hz, int spacing, int rate_hz) {
+    const double angle = 2 * OTO_PI * hz * spacing / rate_hz;
+    return angle < OTO_PI ? (float)(2 - 2 * cos(angle)) : 8;
+}
+
 void oto_interruption_init(oto_interruption *test, const oto_jitter *jitter, int rate_hz) {
-    const double lowest = 2 * OTO_PI * LOWEST_HZ * jitter->periodicity.spacing / rate_hz;
+    const int spacing = jitter->periodicity.spacing;
     *test = (oto_interruption){.hop_s = (float)OTO_HOP / (float)rate_hz,
-                               .lowest_treble = (float)(2 - 2 * cos(lowest))};
+                               .lowest_treble = emphasis(LOWEST_HZ, spacing, rate_hz),
+                               .highest_treble = emphasis(HIGHEST_HZ, spacing, rate_hz)};
 }
 
 static bool near(float a, float b) { return a < 2 * b && b < 2 * a; }
@@ -34,7 +40,7 @@ static void measure(oto_interruption *test, const float *input, int spacing) {
 static bool is_narrow(const oto_interruption *test, const oto_jitter *jitter) {
     return jitter->periodicity.coherence > COHERENT &&
            test->treble > test->lowest_treble * test->power &&
-           test->treble < HIGHEST_TREBLE * test->power;
+           test->treble < test->highest_treble * test->power;
 }
 
 /* How long a narrow sound like this may last uninterrupted; negative if it is no suspect. */

@@ -4,7 +4,7 @@
 #include "jitter.h"
 
 typedef struct {
-    float hop_s, lowest_treble;
+    float hop_s, lowest_treble, highest_treble;
     float power, treble; /* of the input, as it is and pre-emphasised */
     float slow_treble;
     float suspicion; /* an interruption begins at 1 */

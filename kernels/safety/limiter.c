@@ -8,7 +8,7 @@ static const double RELEASE_DB_PER_S = 200;
 /* A steep fall of the gain makes true peaks of its own, so a sudden peak is given more room. */
 static const float SUDDEN = 1.05f, SUDDEN_ROOM = 1.16f;
 static const float LOUDEST = 1e30f; /* more could overflow, and counts as silence, as NaN does */
-enum { WATCH = 8 * OTO_PEAK_TAPS }; /* until the estimate has died away */
+enum { WATCH = 2 * OTO_PEAK_TAPS }; /* after a loud sample, and until the margin has died away */
 static const float DEEPEST = 1e-6f; /* bounds the time to recover; the clamp does the rest */
 
 void oto_limiter_init(oto_limiter *limiter, int rate_hz, int lookahead, float ceiling) {
@@ -57,6 +57,8 @@ static float catch_true_peak(oto_limiter *limiter, const float *input, float *en
     if (limiter->watch == 0)
         return 0;
     const float peak = oto_true_peak_next(&limiter->true_peak, input);
+    if (limiter->true_peak.margin > harmless(limiter) / 4)
+        limiter->watch = WATCH;
     if (peak > limiter->ceiling)
         for (int back = 1; back <= limiter->true_peak.delay; back++)
             envelope[-back] = oto_min(limiter->ceiling / peak, envelope[-back]);

@@ -97,6 +97,7 @@ void oto_output_apply(oto_output *output, const oto_command *command, const oto_
     case OTO_PLAY:
         output->probe = command->pointer;
         output->probe_left = (int)value;
+        output->ducking = oto_from_db(-command->parameter);
         output->probe_wait = output->modulator.sections; /* it skips that part of the padding */
         break;
     default:
@@ -124,7 +125,7 @@ void oto_output_begin_hop(oto_output *output, const oto_loop_view *loop) {
         cap = oto_min(cap, output->recovery.floor);
     oto_gain_update(&output->gain, cap / chain_gain(loop),
                     output->guard.share * output->sustained.share * loop->attenuation *
-                        output->recovery.share);
+                        output->recovery.share * (output->probe_left > 0 ? output->ducking : 1));
     oto_modulator_update(&output->modulator, loop->wants_modulation);
 }
 

@@ -32,6 +32,7 @@ typedef struct {
     float highest_ceiling, highest_sustained;
     const float *probe;
     int probe_left, probe_wait;
+    float ducking; /* the share of the gain that is left while the probe plays */
     int mute_fade, mute_left, since_mute; /* in samples; see `fade_out` */
     int echo_left; /* until the sound that a mute cut off has left the loop */
     float power, meter_weight;

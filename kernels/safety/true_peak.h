@@ -5,7 +5,7 @@
 enum {
     OTO_PEAK_TAPS = 16,
     OTO_PEAK_PHASES = 8,
-    OTO_MOST_OVERSHOOT = 5 /* the estimate stays under this multiple of the largest sample */
+    OTO_MOST_OVERSHOOT = 3 /* a true peak over the largest sample near it */
 };
 
 typedef struct {

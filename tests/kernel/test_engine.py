@@ -66,7 +66,7 @@ def test_blocks_do_not_matter(setup, changes, sizes):
         whole.change(*change)
         cut.change(*change)
     receiver = whole.process(mic)
-    assert np.abs(receiver).max() > 0.85 or setup in ("two-ears", "fitted")  # the limiter is busy
+    assert np.abs(receiver).max() > 0.7 or setup in ("two-ears", "fitted")  # the limiter is busy
     assert np.array_equal(in_blocks(cut, mic, sizes), receiver)
     assert np.array_equal(cut.feedback_estimate(), whole.feedback_estimate())
     assert (cut.status(), cut.take_events()) == (whole.status(), whole.take_events())

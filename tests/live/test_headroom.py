@@ -4,8 +4,8 @@ import pytest
 
 from live.rigs import simulated_host
 from otoloop import load_config
+from otoloop.fitting.headroom import speech_loss_db
 from otoloop.live import Rig
-from otoloop.live.headroom import speech_loss_db
 from otoloop.live.routing import route
 
 CALIBRATION = [{"device": "host", "mic_db_spl": 120, "receiver_db_spl": 140}]

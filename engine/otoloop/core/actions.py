@@ -41,12 +41,16 @@ def mark(state: State, text: Any, ears: Ears) -> list[Command]:
 
 
 def probe(state: State, keys: Any, ears: Ears) -> list[Command]:
-    """The keys of a `Probe`, to play through the limiter even while muted; None ends one."""
+    """The keys of a `Probe`, to play within every limit, even while muted; None ends one."""
     if keys is None:
         return [Command(lib.OTO_PLAY, ear) for ear in ears]
-    probe = validated(Probe, keys, "probe")
+    probe = validated(Probe, keys, "probe").within(*state.configs)
+    ducking_db = probe.ducking_db(*state.configs)
     sounds = [ffi.from_buffer("float[]", probe.samples(state.config.rate_hz, e)) for e in ears]
-    return [Command(lib.OTO_PLAY, e, len(s), s) for e, s in zip(ears, sounds, strict=True)]
+    return [
+        Command(lib.OTO_PLAY, ear, len(sound), sound, parameter=ducking_db)
+        for ear, sound in zip(ears, sounds, strict=True)
+    ]
 
 
 def brake(state: State, mode: Any, ears: Ears) -> list[Command]:

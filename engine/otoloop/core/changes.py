@@ -18,6 +18,7 @@ from otoloop.core.chain import Chain, Slot, latency, plan_slots
 from otoloop.core.commands import Command
 from otoloop.core.delays import plan_delays
 from otoloop.core.kernel import HOP, lib
+from otoloop.core.probes import max_output_dbfs
 from otoloop.core.state import State
 from otoloop.errors import OtoloopError, nearest
 from otoloop.settings import validated
@@ -43,6 +44,8 @@ class Planner:
         if name in parameters:
             return self._parameter(state, name, value)
         plan: Plan = getattr(self, name)(state, value, ears)
+        if max_output_dbfs(*plan[0].configs) < max_output_dbfs(*state.configs):
+            plan[1].extend(Command(lib.OTO_PLAY, ear) for ear in ears)  # a probe may be too loud
         return plan
 
     def gain_db(self, state: State, gain_db: Any, ears: Ears) -> Plan:

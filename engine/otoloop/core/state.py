@@ -49,6 +49,11 @@ class State:
         return self.programs[self.program].config
 
     @property
+    def configs(self) -> list[Config]:
+        """Every program's."""
+        return [program.config for program in self.programs.values()]
+
+    @property
     def gains_db(self) -> tuple[float, ...]:
         return self.programs[self.program].gains_db
 

@@ -62,6 +62,8 @@ def tone_dbfs(rig: Rig, second: bool) -> float:
 def start_tone(driver: Driver, second: bool) -> None:
     level_dbfs = tone_dbfs(driver.routing.device.rig, second)
     probe = Probe(duration_ms=1000 * LONGEST_TONE_S, level_dbfs=level_dbfs, tone_hz=TONE_HZ)
+    if probe.within(*driver.engine.state.configs) != probe:  # the reading would be too low
+        raise OtoloopError("The limits in force do not allow the calibration tone at its level.")
     driver.change("probe", probe.model_dump(exclude_none=True))
 
 

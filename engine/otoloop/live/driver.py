@@ -222,7 +222,7 @@ class Driver:
         config, delays, stretches = self.config, self.engine.delays, list[Stretch]()
         played = np.zeros((0, config.ears), np.float32)
         if probe:
-            ears = range(config.ears)
+            probe, ears = probe.within(*self.engine.state.configs), range(config.ears)
             played = np.column_stack([probe.samples(config.rate_hz, ear) for ear in ears])
         length = len(played) + round(tail_s * config.rate_hz)
         lag = delays.limiter + delays.padding

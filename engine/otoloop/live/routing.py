@@ -7,9 +7,9 @@ import numpy as np
 
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
+from otoloop.fitting.headroom import undercut_notes
 from otoloop.live.calibration import ChannelCalibration
 from otoloop.live.conversion import conversion_delay_ms
-from otoloop.live.headroom import undercut_notes
 from otoloop.live.portaudio import Device
 from otoloop.live.rig import Earpiece
 from otoloop.units import from_db
@@ -17,6 +17,10 @@ from otoloop.units import from_db
 OVERSHOOT_DB = 1.5  # left free under the last clamp, for peaks between the engine's samples
 PROBE_BELOW_CEILING_DB = 20
 LOUDEST_PROBE_DB_SPL = 70
+LIMITS_ADVICE = (
+    "The rig's peak_db_spl and sustained_db_spl set them, unless the configuration's limiter is"
+    " lower."
+)
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,9 @@ def route(config: Config, device: Device) -> Routing:
     if entries := _calibrations(device, earpieces):
         routing = _calibrated(routing, entries)
     config = routing.limited(config)
-    return replace(routing, config=config, notes=(*routing.notes, *undercut_notes(config)))
+    return replace(
+        routing, config=config, notes=(*routing.notes, *undercut_notes(config, LIMITS_ADVICE))
+    )
 
 
 def _fitted_sides(config: Config) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ WORTH_TELLING_DB = 1
 UNLIMITED_DB_SPL = 150  # a full scale that no fitting reaches
 
 
-def undercut_notes(config: Config) -> list[str]:
+def undercut_notes(config: Config, advice: str = "The limiter section sets them.") -> list[str]:
     """One for each program whose fitting the limiter holds down, in the ear where it does most."""
     notes = []
     for name in (None, *config.programs):
@@ -32,10 +32,7 @@ def undercut_notes(config: Config) -> list[str]:
         ]
         if cuts:
             fitting = f"the fitting of program '{name}'" if name else "the fitting"
-            notes.append(
-                f"The limits undercut {fitting}: {', and '.join(cuts)}. The rig's peak_db_spl and"
-                " sustained_db_spl set them, unless the configuration's limiter is lower."
-            )
+            notes.append(f"The limits undercut {fitting}: {', and '.join(cuts)}. {advice}")
     return notes
 
 
