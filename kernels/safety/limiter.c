@@ -6,7 +6,7 @@
 static const double HOLD_S = 0.012; /* a period of the lowest voice, so that it is not distorted */
 static const double RELEASE_DB_PER_S = 200;
 /* A steep fall of the gain makes true peaks of its own, so a sudden peak is given more room. */
-static const float SUDDEN = 1.05f, SUDDEN_ROOM = 1.16f;
+static const float SUDDEN = 1.05f, SUDDEN_ROOM = 1.22f;
 static const float LOUDEST = 1e30f; /* more could overflow, and counts as silence, as NaN does */
 enum { WATCH = 2 * OTO_PEAK_TAPS }; /* after a loud sample, and until the margin has died away */
 static const float DEEPEST = 1e-6f; /* bounds the time to recover; the clamp does the rest */

@@ -4,7 +4,7 @@
 #include "true_peak.h"
 
 static const double MARGIN = 1.8;
-static const float MARGIN_DECAY = 0.99f, NYQUIST_POLE = -0.99f, NYQUIST_MARGIN = 2.5f;
+static const float MARGIN_DECAY = 0.99f, NYQUIST_POLE = -0.98f, NYQUIST_MARGIN = 2.5f;
 
 static double sinc(double x) { return sin(OTO_PI * x) / (OTO_PI * x); }
 
