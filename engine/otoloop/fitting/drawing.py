@@ -115,6 +115,7 @@ def _times(axes: "Axes", ear: EarResults) -> None:
             axes.plot(ear.bands_hz[shown], measured[shown], "o", ms=4, color=f"C{i}", label=name)
     if axes.lines:
         axes.set_yscale("log")
+        axes.set_ylim(min(1, axes.dataLim.y0), max(200, 2 * axes.dataLim.y1))
         axes.yaxis.set_major_formatter("{x:g}")
     else:
         axes.text(0.5, 0.5, "no compression to time", ha="center", transform=axes.transAxes)

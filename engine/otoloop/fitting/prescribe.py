@@ -110,6 +110,8 @@ class _Prescription:
             curves = needs.gains
             rule = Rule(TARGET_LEVELS_DB_SPL, lambda _, hz: np.array([c.at(hz) for c in curves]))
             given = curves[1]
+        if rule.signal == "speech":  # a narrower band holds less of it, and would get more gain
+            frequencies_hz = frequencies_hz or FREQUENCIES_HZ
         chosen = frequencies_hz or _centres(lambda hz: rule.gains_db(given, hz), given)
         self.hz = np.array(validated(Bands, {"frequencies_hz": chosen}).frequencies_hz, float)
         self.levels = np.array(rule.levels_db_spl, float)

@@ -17,6 +17,7 @@ MOST_DISTORTION_PERCENT = 3
 MOST_FILTER_DELAY_MS = 1.5
 HEADROOM_DB = 1.5  # that the output needs under the limit to be unlimited
 RINGING_DB = 1  # by which a detector overshoots after a step, so that the limit acts early
+ROOM_DB_SPL = 160  # a full scale that puts the ceiling out of reach
 CURVES_HZ = (500, 1000, 2000, 4000)
 CURVE_LEVELS_DB_SPL = tuple(range(10, 105, 5))
 DISTORTION_TONES = ((500, 70), (800, 70), (1600, 65))  # Hz and dB SPL, from ANSI S3.22
@@ -179,8 +180,10 @@ def _measure(config: Config, bands: Bands | None) -> EarResults:
     limited = levels + target > between(hz, centres, limits) - HEADROOM_DB
     if signal == "speech":
         limited = _speech_is_limited(config, hz, gain)
-    times = np.array([box.ansi_times_ms(f) for f in centres])[..., 0]
-    set_attack, set_release = _set_times(config, bands, limits)
+    # The times are the compressor's: an overshoot that met the ceiling would time the limiter.
+    roomy = Box(config.updated({"calibration.receiver_db_spl": ROOM_DB_SPL}) if bands else config)
+    times = np.array([roomy.ansi_times_ms(f) for f in centres])[..., 0]
+    set_attack, set_release = _set_times(config, bands, len(centres))
     loudest, loudest_peak = box.loudest()
     filter_delay = box.group_delays_ms(hz)[:, 0]
     return EarResults(
@@ -238,18 +241,22 @@ def _speech_is_limited(config: Config, hz: Floats, gain: Floats) -> NDArray[np.b
     """Where speech would get more gain if the limits were out of its way."""
     assert config.fitting
     (side,) = config.fitting.ears
-    room = {f"fitting.{side}.max_output_db_spl": 132, "calibration.receiver_db_spl": 140}
+    room = {f"fitting.{side}.max_output_db_spl": 132, "calibration.receiver_db_spl": ROOM_DB_SPL}
     box = Box(config.updated(room))
     free = np.array([box.speech_gains(hz, level)[:, 0] for level in TARGET_LEVELS_DB_SPL])
     return np.asarray(free - gain > 0.5)
 
 
-def _set_times(config: Config, bands: Bands | None, limits: Floats) -> tuple[Floats, Floats]:
+def _set_times(config: Config, bands: Bands | None, count: int) -> tuple[Floats, Floats]:
     if bands is None:
-        return np.full(len(limits), np.nan), np.full(len(limits), np.nan)
+        return np.full(count, np.nan), np.full(count, np.nan)
     attack_left, release_left = design.ansi_steps_left(bands)
     high = design.ANSI_HIGH_DB_SPL + config.forward.gain_db
-    room = limits - high - design.static_gain_db(bands, high, limited=False)
+    room = (
+        column(bands, "max_output_db_spl")
+        - high
+        - design.static_gain_db(bands, high, limited=False)
+    )
     unlimited = room > design.ATTACK_WITHIN_DB + HEADROOM_DB + RINGING_DB
     return (
         np.where((attack_left <= design.MOST_LEFT) & unlimited, bands.each("attack_ms"), np.nan),
