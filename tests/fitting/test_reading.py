@@ -262,6 +262,11 @@ def test_a_title_may_name_the_ear(read, title):
     assert list(read(f"{title}\n{ONE}").ears) == ["right"]
 
 
+def test_a_row_of_one_cell_is_a_title_unless_it_is_a_name(read):
+    assert list(read("Hz,level,type\nRight ear\n500,5,AC\n2000,5,AC").ears) == ["right"]
+    assert list(read("id,500,1k,2k\nR,,,\nAnn,5,5,5", listener="Ann").ears) == ["left"]
+
+
 def test_options_settle_what_the_file_leaves_open(read):
     visits = TALL.replace("left,right", "before,after")
     assert list(read(visits, columns={"after": ""}).ears["left"].values_db) == RIGHT

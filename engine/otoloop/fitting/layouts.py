@@ -59,15 +59,7 @@ def _table(table: Table, columns: Columns, file: str) -> Sheet:
     schema = [columns(name or f"blank{i}") for i, name in enumerate(header.cells, 1)]
     across = sum(c.role == "value" and bool(frequencies(c.label)) for c in schema) > 1
     cells = [[row.cells[i] for row in body] for i in range(len(schema))]
-    corner = schema[0].role
-    are_ears = any(cells[0]) and all(label(cell) & SIDES for cell in cells[0] if cell)
-    is_blank = not label(header.cells[0]) and corner == "unknown"
-    if is_blank and any(cells[0] == [*map(str, range(n, n + len(body)))] for n in (0, 1)):
-        schema[0] = schema[0]._replace(role="harmless")  # the rows' numbers
-    elif across and (
-        is_blank or corner == "frequency" or (corner in ("unknown", "value") and are_ears)
-    ):
-        schema[0] = schema[0]._replace(role="label")  # over the rows' names
+    schema[0] = schema[0]._replace(role=_corner(header.cells[0], schema[0].role, cells[0], across))
     roles = {c.role for c in schema}
     whole = across and not roles & {"frequency", "label", "level"}
     for key, texts in zip(schema, cells, strict=True):
@@ -80,13 +72,25 @@ def _table(table: Table, columns: Columns, file: str) -> Sheet:
         where, filled = f"{file}, line {row.line}", [cell for cell in row.cells if cell]
         if table.spaced and 1 < len(filled) < sum(map(bool, header.cells)):
             raise OtoloopError(f"{where} is short, and spaces hide where. Put - in empty cells.")
-        if filled[1:] or number(filled[0]) is not None:
+        role = schema[row.cells.index(filled[0])].role
+        is_name = role == "listener" and " " not in filled[0]
+        if filled[1:] or is_name or number(filled[0]) is not None:
             records.append(Record(schema, own, where, whole * (row.line - header.line)))
-        elif "label" not in roles or not label(filled[0]) <= SIDES | {"label"}:
+        elif role != "label" or not label(filled[0]) <= SIDES | {"label"}:
             titles.append(filled[0])
     each = "threshold" if "label" in roles else "frequency"
     each = "listener" if whole else "ear" if across else each
     return Sheet("NHANES" if is_nhanes else f"a row for each {each}", records, titles)
+
+
+def _corner(heading: str, role: str, cells: list[str], across: bool) -> str:
+    """The first column's role. It may number the rows, or name them if frequencies run across."""
+    is_blank = role == "unknown" and not label(heading)
+    if is_blank and any(cells == [*map(str, range(n, n + len(cells)))] for n in (0, 1)):
+        return "harmless"
+    are_ears = any(cells) and all(label(cell) & SIDES for cell in cells if cell)
+    names_rows = is_blank or role == "frequency" or (role in ("unknown", "value") and are_ears)
+    return "label" if across and names_rows else role
 
 
 def _nhanes(columns: Columns, name: str) -> Column:

@@ -56,7 +56,8 @@ def stability(config: Config, path: PathLike) -> tuple[dict[str, Stability], lis
             most_gain_db + _margins_db(config, bands, np.abs(response)),
             most_gain_db + _margins_db(config, bands, np.abs(left).max(axis=0)),
         )
-    return results, runs[0].paths.notes
+    notes = runs[0].paths.notes
+    return results, [*dict.fromkeys(notes.assumed + notes.read)]
 
 
 def _margins_db(config: Config, bands: Bands, magnitude: Floats) -> Floats:
