@@ -11,7 +11,7 @@ void oto_whitener_init(oto_whitener *whitener, const oto_vector *vector, int rat
                  QUICK_FLOOR);
     /* One less, so that order + 1 lags fill whole hops. */
     whitener->wanted_slow_order = oto_min_int((int)(SLOW_ORDER_S * rate_hz) - 1, OTO_MAX_LPC_ORDER);
-    whitener->slow_taps[0] = 1;
+    whitener->slow_taps[0] = whitener->next_slow_taps[0] = 1;
 }
 
 static void whiten_slowly(const oto_whitener *whitener, oto_half_white *memory, const float *end,
@@ -22,16 +22,29 @@ static void whiten_slowly(const oto_whitener *whitener, oto_half_white *memory, 
                                 whitener->slow_order + 1, end - fresh - whitener->slow_order);
 }
 
-void oto_whitener_fit(oto_whitener *whitener, const float *end, int loop, bool slow_too) {
+static void advance_slow_fit(oto_whitener *whitener, const float *end, int room,
+                             oto_slow_step step) {
+    if (step == OTO_SLOW_MEASURES) {
+        _Alignas(64) oto_lpc_frame frame;
+        const int order = oto_min_int(whitener->wanted_slow_order, room);
+        oto_lpc_window(&whitener->slow, end, order, frame);
+        whitener->vector->correlate(whitener->slow_lags, oto_whole_hops(order + 1), frame,
+                                    whitener->slow.length, frame);
+    } else if (step == OTO_SLOW_SOLVES) {
+        whitener->next_slow_order = oto_min_int(whitener->wanted_slow_order, room);
+        oto_lpc_solve(&whitener->slow, whitener->vector, whitener->slow_lags,
+                      whitener->next_slow_order, whitener->next_slow_taps);
+    } else if (step == OTO_SLOW_APPLIES) {
+        whitener->slow_order = whitener->next_slow_order;
+        oto_copy(whitener->slow_taps, whitener->next_slow_taps, whitener->slow_order + 1);
+    }
+    whitener->refitted = step == OTO_SLOW_APPLIES;
+}
+
+void oto_whitener_fit(oto_whitener *whitener, const float *end, int loop, oto_slow_step step) {
     const int room = loop - CLEARANCE, length = whitener->quick.length;
     whitener->quick_order = oto_min_int(QUICK_ORDER, room);
-    whitener->refitted = slow_too;
-    if (slow_too) {
-        whitener->slow_order =
-            oto_min_int(whitener->wanted_slow_order, room - whitener->quick_order);
-        oto_lpc_fit(&whitener->slow, whitener->vector, end, whitener->slow_order,
-                    whitener->slow_taps);
-    }
+    advance_slow_fit(whitener, end, room - whitener->quick_order, step);
     whiten_slowly(whitener, &whitener->sound, end, length);
     oto_lpc_fit(&whitener->quick, whitener->vector, whitener->sound.samples + length,
                 whitener->quick_order, whitener->quick_taps);

@@ -28,3 +28,7 @@ typedef struct {
 /* Here `start` begins with the lead. */
 oto_canceller *oto_kalman_create(const oto_vector *vector, const oto_kalman_settings *settings,
                                  const float *start, int start_length);
+/* One more microphone of `front`'s ear, which shares its covariance. They run only together: each
+ * is called on every span, in the order in which they were made. */
+oto_canceller *oto_kalman_follower_create(oto_canceller *front, const float *start,
+                                          int start_length);

@@ -3,8 +3,10 @@
 
 #ifdef __GNUC__
 #define UNROLLED _Pragma("GCC unroll 32")
+#define INLINED ROUTINE __attribute__((always_inline)) /* its counts must become constants */
 #else
 #define UNROLLED
+#define INLINED ROUTINE
 #endif
 
 enum {
@@ -14,68 +16,63 @@ enum {
 
 enum { WIDE = 4 * OTO_HOP, WIDE_VECS = WIDE / LANES };
 
-/* Adds `groups` × LANES taps. Unaligned loads are the bottleneck, and taps that lie LANES apart
- * need the same vectors of the signal, so each is loaded once for all of them. */
-ROUTINE void add_taps(vec sums[WIDE_VECS], const float *kernel, const float *signal, int groups) {
-    for (int k = 0; k < LANES; k++) {
+/* Unaligned loads are the bottleneck, and taps that lie LANES apart need the same vectors of the
+ * signal, so each is loaded once for `groups` taps. */
+INLINED void add_taps(vec *sums, int vecs, const float *kernel, const float *signal, int groups) {
+    UNROLLED
+    for (int v = 0; v < vecs + groups - 1; v++) {
+        const vec x = vec_load(signal + v * LANES);
         UNROLLED
-        for (int v = 0; v < WIDE_VECS + groups - 1; v++) {
-            const vec x = vec_load(signal + k + v * LANES);
-            for (int g = 0; g < groups; g++)
-                if (v - g >= 0 && v - g < WIDE_VECS)
-                    sums[v - g] = vec_fma(vec_splat(kernel[k + g * LANES]), x, sums[v - g]);
-        }
+        for (int g = 0; g < groups; g++)
+            if (v - g >= 0 && v - g < vecs)
+                sums[v - g] = vec_fma(vec_splat(kernel[g * LANES]), x, sums[v - g]);
     }
 }
 
-ROUTINE void correlate_wide(float *out, const float *kernel, int length, const float *signal) {
-    vec sums[WIDE_VECS];
-    for (int v = 0; v < WIDE_VECS; v++)
-        sums[v] = vec_splat(0);
+/* `vecs` vectors of the result. Neighbouring taps go to separate sets of sums. */
+INLINED void correlate_part(float *out, int vecs, const float *kernel, int length,
+                            const float *signal) {
+    const int sets = vecs <= 2 ? 4 : vecs <= 4 ? 2 : 1;
+    vec sums[4][WIDE_VECS];
+    for (int s = 0; s < sets; s++)
+        for (int v = 0; v < vecs; v++)
+            sums[s][v] = vec_splat(0);
     int k = 0;
-    for (; k + 4 * LANES <= length; k += 4 * LANES)
-        add_taps(sums, kernel + k, signal + k, 4);
-    for (; k + 2 * LANES <= length; k += 2 * LANES)
-        add_taps(sums, kernel + k, signal + k, 2);
+    UNROLLED
+    for (int groups = 4; groups > 1; groups /= 2)
+        for (; vecs > 1 && k + groups * LANES <= length; k += groups * LANES)
+            for (int first = k; first < k + LANES; first += sets) {
+                UNROLLED
+                for (int s = 0; s < sets; s++)
+                    add_taps(sums[s], vecs, kernel + first + s, signal + first + s, groups);
+            }
+    for (; k + sets <= length; k += sets) {
+        UNROLLED
+        for (int s = 0; s < sets; s++)
+            add_taps(sums[s], vecs, kernel + k + s, signal + k + s, 1);
+    }
     for (; k < length; k++)
-        for (int v = 0; v < WIDE_VECS; v++)
-            sums[v] = vec_fma(vec_splat(kernel[k]), vec_load(signal + k + v * LANES), sums[v]);
-    for (int v = 0; v < WIDE_VECS; v++)
-        vec_store(out + v * LANES, sums[v]);
+        add_taps(sums[0], vecs, kernel + k, signal + k, 1);
+    for (int v = 0; v < vecs; v++) {
+        for (int s = 1; s < sets; s++)
+            sums[0][v] = vec_add(sums[0][v], sums[s][v]);
+        vec_store(out + v * LANES, sums[0][v]);
+    }
 }
 
 ROUTINE void correlate_hop(float *out, const float *kernel, int length, const float *signal) {
-    vec sums[4][HOP_VECS];
-    for (int j = 0; j < 4; j++)
-        for (int v = 0; v < HOP_VECS; v++)
-            sums[j][v] = vec_splat(0);
-    int k = 0;
-    for (; k + 4 * LANES <= length; k += 4 * LANES) /* shares its loads as add_taps does */
-        for (int first = k; first < k + LANES; first++)
-            for (int j = 0; j < 4; j++)
-                for (int v = 0; v < HOP_VECS; v++)
-                    sums[j][v] = vec_fma(vec_splat(kernel[first + j * LANES]),
-                                         vec_load(signal + first + (j + v) * LANES), sums[j][v]);
-    for (; k + 4 <= length; k += 4)
-        for (int j = 0; j < 4; j++)
-            for (int v = 0; v < HOP_VECS; v++)
-                sums[j][v] = vec_fma(vec_splat(kernel[k + j]), vec_load(signal + k + j + v * LANES),
-                                     sums[j][v]);
-    for (; k < length; k++)
-        for (int v = 0; v < HOP_VECS; v++)
-            sums[0][v] =
-                vec_fma(vec_splat(kernel[k]), vec_load(signal + k + v * LANES), sums[0][v]);
-    for (int v = 0; v < HOP_VECS; v++)
-        vec_store(out + v * LANES,
-                  vec_add(vec_add(sums[0][v], sums[1][v]), vec_add(sums[2][v], sums[3][v])));
+    correlate_part(out, HOP_VECS, kernel, length, signal);
 }
 
 ROUTINE void correlate(float *out, int hops, const float *kernel, int length, const float *signal) {
-    int i = 0;
-    for (; i + WIDE <= hops; i += WIDE)
-        correlate_wide(out + i, kernel, length, signal + i);
-    for (; i < hops; i += OTO_HOP)
-        correlate_hop(out + i, kernel, length, signal + i);
+    for (; hops >= WIDE; hops -= WIDE, out += WIDE, signal += WIDE)
+        correlate_part(out, WIDE_VECS, kernel, length, signal);
+    if (hops == 3 * OTO_HOP)
+        correlate_part(out, 3 * HOP_VECS, kernel, length, signal);
+    else if (hops == 2 * OTO_HOP)
+        correlate_part(out, 2 * HOP_VECS, kernel, length, signal);
+    else if (hops == OTO_HOP)
+        correlate_hop(out, kernel, length, signal);
 }
 
 ROUTINE float hop_total(const vec sums[HOP_VECS]) {
@@ -108,30 +105,4 @@ ROUTINE float total(const float *x, int hops) {
 ROUTINE void add_scaled(float *out, const float *x, float scale, int hops) {
     for (int i = 0; i < hops; i += LANES)
         vec_store(out + i, vec_fma(vec_splat(scale), vec_load(x + i), vec_load(out + i)));
-}
-
-/* Element (row, column) is at[row * down + column * across]. */
-typedef struct {
-    const float *at;
-    ptrdiff_t down, across;
-} matrix;
-
-/* out[rows][OTO_HOP] += a[rows][depth] * b[depth][OTO_HOP], with `rows` in whole hops. */
-ROUTINE void multiply_add(float *out, int out_down, matrix a, const float *b, int b_down, int rows,
-                          int depth) {
-    for (int row = 0; row < rows; row += ABREAST, out += ABREAST * out_down) {
-        vec sums[ABREAST][HOP_VECS];
-        for (int r = 0; r < ABREAST; r++)
-            for (int v = 0; v < HOP_VECS; v++)
-                sums[r][v] = vec_load(out + r * out_down + v * LANES);
-        const float *left = a.at + row * a.down, *right = b;
-        for (int k = 0; k < depth; k++, left += a.across, right += b_down)
-            for (int r = 0; r < ABREAST; r++)
-                for (int v = 0; v < HOP_VECS; v++)
-                    sums[r][v] = vec_fma(vec_splat(left[r * a.down]), vec_load(right + v * LANES),
-                                         sums[r][v]);
-        for (int r = 0; r < ABREAST; r++)
-            for (int v = 0; v < HOP_VECS; v++)
-                vec_store(out + r * out_down + v * LANES, sums[r][v]);
-    }
 }

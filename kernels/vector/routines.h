@@ -16,8 +16,7 @@
         .dense = dense,                                                                            \
         .lstm = lstm,                                                                              \
         .predictor = predictor,                                                                    \
-        .observe = observe,                                                                        \
-        .descend = descend,                                                                        \
+        .sweep = sweep,                                                                            \
         .add_drift = add_drift,                                                                    \
         .filter_bands = filter_bands,                                                              \
         .measure_bands = measure_bands,                                                            \

@@ -20,7 +20,9 @@ struct oto_detectors;
 
 enum { OTO_MAX_STATES = 256, OTO_MAX_LPC_ORDER = 127 };
 
-#define OTO_LIGHT_LOAD 0.3f
+enum { OTO_MAX_RANK = 4, OTO_MAX_PRODUCTS = OTO_MAX_RANK + OTO_MAX_MICROPHONES };
+
+typedef float oto_taps[OTO_MAX_STATES];
 
 /* A growth of the covariance, as the sum of three parts; see covariance.h. */
 typedef struct {
@@ -47,14 +49,9 @@ struct oto_vector {
     void (*lstm)(float *hidden, float *cell, const float *gates, int rows, int size);
     /* The prediction-error filter for an autocorrelation: order + 1 taps, last tap first. */
     void (*predictor)(float *taps, const float *lags, int order);
-    /* One Kalman step on a hop of errors, whose noise is white and of unit variance. Error i is
-     * explained by regressor[i ...]. With `twice`, and a load under OTO_LIGHT_LOAD, the covariance
-     * takes the step for a skipped hop as well. Returns the load, which is the errors' expected
-     * energy beyond the noise's, or NaN if the covariance is no longer positive. */
-    float (*observe)(float *mean, float *covariance, int states, const float *regressor,
-                     const float *errors, bool twice);
-    /* mean += covariance * gradient: the same step for the mean alone, if the load is light. */
-    void (*descend)(float *mean, const float *covariance, int states, const float *gradient);
+    /* covariance −= each of the `factors` times its transpose; then out[k] = covariance * in[k] */
+    void (*sweep)(float *covariance, int states, const oto_taps *factors, int rank,
+                  const oto_taps *in, oto_taps *out, int count);
     void (*add_drift)(float *covariance, int states, const oto_drift *drift);
     /* The share of the step that each tap gets under the settings' rule. They average 1. */
     void (*proportion)(float *shares, const float *weights, const oto_lms_settings *settings);

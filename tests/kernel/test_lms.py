@@ -119,3 +119,9 @@ def test_other_rates_and_lengths_learn_the_path(preset, rate_hz, taps):
     result = closed_loop(noise(4 * rate_hz / 16_000, -60), config, over_db=0, round_trip=None)
     assert result.summary["asg_db"] > 10
     assert result.summary["howl_ms"] == 0
+
+
+@pytest.mark.parametrize("preset", RULES)
+def test_a_dc_offset_costs_no_stable_gain(preset):
+    plain, offset = (closed_loop(speech(4) + dc, preset, over_db=3) for dc in (0, 0.01))
+    assert offset.summary["asg_db"] > plain.summary["asg_db"] - 1

@@ -55,7 +55,7 @@ class Canceller(Settings):
         1e-6, ge=1e-20, le=1, description="LMS rules: ε, added to the power, in full scale squared."
     )
     whitener: Prefilter = Field(
-        (1, -2.01, 1),
+        (1, -2, 1),
         description="LMS rules: taps of the fixed whitening filter; [1] for none. At multiples of"
         " 16 kHz the default's taps are spread out, as are the band limit's.",
     )

@@ -1,0 +1,81 @@
+#include "evidence.h"
+
+static const float LOOP_MEMORY_S = 0.05f, TONAL_MEMORY_S = 0.5f;
+/* An estimate's noise adds to the power that it predicts. At 2, it would count against it. */
+static const float VERIFIED = 1.5f;
+/* Feedback is proven by a loop power that stays above CLEAR times the tonality, and the proof
+ * stands until the loop has been harmless for PROOF_S. */
+static const float CLEAR = 0.15f, CLEAR_LEAST = 0.025f, NOISE_TONALITY = 0.12f, CLEAR_S = 0.3f,
+                   PROOF_S = 1;
+static const float CERTAIN = 1; /* a sound from outside is never this well predicted */
+/* A much stronger loop is subtracted at once, on suspicion. So is any while the gain first fades
+ * in, unless the sound is very tonal: a howl would come before the proof. */
+static const float STRONG = 0.4f, STRONG_LEAST = 0.15f, STRONG_AND_GROWING = 0.3f,
+                   SUSPICION_S = 0.05f;
+static const float YOUTH_S = 0.35f, AGEING_S = 0.3f, YOUNG_TONALITY = 0.7f;
+/* Of a proven loop, tones fake a power of about FAKED times their tonality. Up to HARMLESS, such a
+ * loop is left alone. */
+static const float FAKED = 0.05f, HARMLESS = 0.04f;
+static const float MODULATION_TONALITY = 0.175f, MODULATION_RELEASE = 0.85f;
+static const float MODULATION_LOOP_POWER = 0.15f, MODULATION_MEMORY_S = 2, LONE_TONE = 0.85f;
+static const float MOST_TONALITY = 0.3f; /* so that one vowel or one brief howl cannot start it */
+
+void oto_evidence_init(oto_evidence *evidence, int rate_hz) {
+    *evidence = (oto_evidence){.hop_s = (float)OTO_HOP / (float)rate_hz,
+                               .band = oto_min(16000 / (float)rate_hz, 1)};
+}
+
+void oto_evidence_listen(oto_evidence *evidence, const float *feedback, const float *errors,
+                         float noise, float played) {
+    const float weight = evidence->hop_s / LOOP_MEMORY_S;
+    const float explained =
+        (oto_hop_dot(feedback, feedback) + VERIFIED * oto_hop_dot(feedback, errors)) / OTO_HOP;
+    /* It stands still while nothing is played. */
+    evidence->loop_power +=
+        weight * (explained - played * evidence->loop_power) / (played + 0.1f * noise);
+    oto_smooth(&evidence->explained, explained / oto_max(noise, played), weight);
+    if (played > 1e-3f * noise)
+        evidence->heard_s = oto_min(evidence->heard_s + evidence->hop_s, 100);
+}
+
+void oto_evidence_prove(oto_evidence *evidence) { evidence->proof_s = PROOF_S; }
+
+static bool is_strong(const oto_evidence *evidence, float tonality_now) {
+    const float age = oto_clamp((evidence->heard_s - YOUTH_S) / AGEING_S, 0, 1);
+    const float tonality = oto_max(evidence->tonality, tonality_now) - (1 - age) * YOUNG_TONALITY;
+    return evidence->explained > age * STRONG_LEAST * evidence->band + STRONG * tonality;
+}
+
+void oto_evidence_judge(oto_evidence *evidence, const oto_weighting *weighting, float steady,
+                        bool growing) {
+    const float hop_s = evidence->hop_s, young_s = evidence->heard_s + 0.1f;
+    const float tonality = oto_max(weighting->tonality, steady), power = evidence->loop_power;
+    oto_smooth(&evidence->tonality, tonality, hop_s / oto_min(TONAL_MEMORY_S, young_s));
+    oto_smooth(&evidence->loop_tonality,
+               oto_min(oto_max(weighting->loop_tonality, steady), MOST_TONALITY),
+               hop_s / oto_min(MODULATION_MEMORY_S, young_s));
+    const float faked = oto_min(FAKED * evidence->tonality, HARMLESS);
+    const float suspect = power > faked ? faked / power : 1;
+
+    const bool clear =
+        evidence->heard_s > YOUTH_S &&
+        power > CLEAR_LEAST * evidence->band + CLEAR * oto_max(tonality - NOISE_TONALITY, 0);
+    evidence->clear_s = oto_clamp(evidence->clear_s + (clear ? hop_s : -hop_s), 0, 2 * CLEAR_S);
+    evidence->proof_s = oto_max(evidence->proof_s - hop_s, 0);
+    evidence->suspicion_s = oto_max(evidence->suspicion_s - hop_s, 0);
+    if (evidence->clear_s > CLEAR_S || evidence->explained > CERTAIN ||
+        (evidence->proof_s > 0 && suspect < 1))
+        oto_evidence_prove(evidence);
+    if (is_strong(evidence, weighting->tonality) ||
+        (growing && power > STRONG_AND_GROWING * evidence->band))
+        evidence->suspicion_s = SUSPICION_S;
+
+    evidence->trust = evidence->proof_s + evidence->suspicion_s > 0
+                          ? 1 - suspect * suspect * suspect * suspect
+                          : 0;
+    evidence->tonal =
+        evidence->loop_tonality > MODULATION_TONALITY * (evidence->tonal ? MODULATION_RELEASE : 1);
+    /* A lone tone draws a young estimate too fast to wait for the proof. */
+    const bool likely = evidence->proof_s > 0 || (evidence->suspicion_s > 0 && steady > LONE_TONE);
+    evidence->wants_modulation = likely && evidence->tonal && power > MODULATION_LOOP_POWER;
+}
