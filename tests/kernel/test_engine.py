@@ -221,7 +221,7 @@ def test_the_estimate_is_what_is_subtracted(setup):
         noise(1, -50), load_config(*SETUPS[setup]).updated({"forward.gain_db": 20})
     )
     engine, subtracted = Engine(result.config, ROUND_TRIP), result.microphone - result.cancelled
-    for at in range(4000, RATE, 1600):  # the filter stands still for a hop
+    for at in range(10_000, RATE, 816):  # the filter stands still for a hop
         engine.process(result.microphone[engine.sample : at])
         expected = filtered(result.receiver[: at + 16], engine.feedback_estimate())
         assert error_db(subtracted[at : at + 16], expected[at:]) < -70
