@@ -12,6 +12,7 @@ typedef struct {
     int bands;
     int bins;        /* whole hops; the filter has twice as many taps */
     int period_hops; /* between updates of the gains */
+    int linked;      /* whether two ears, with the same bands, share their levels */
     float peak_gain_db;
 
     /* Each band's level detector is a chain of complex poles. */

@@ -3,7 +3,7 @@
  * nearer a tone is to half the rate, the further the sinc's tails reach, and it counts for more. */
 #include "true_peak.h"
 
-static const double MARGIN = 1.8;
+static const double MARGIN = 2.1;
 static const float MARGIN_DECAY = 0.99f, NYQUIST_POLE = -0.98f, NYQUIST_MARGIN = 2.5f;
 
 static double sinc(double x) { return sin(OTO_PI * x) / (OTO_PI * x); }

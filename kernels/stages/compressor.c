@@ -58,11 +58,7 @@ static void end_hop(oto_compressor *compressor) {
     compressor->vector->measure_bands(compressor, &compressor->input, compressor->now);
     if (compressor->output_power > compressor->watched_power)
         compressor->vector->measure_bands(compressor, &compressor->output, compressor->limited);
-    if (++compressor->hop == compressor->settings.period_hops) {
-        compressor->hop = 0;
-        update_trim(compressor);
-        compressor->vector->update_bands(compressor);
-    }
+    compressor->hop++;
 
     compressor->now += OTO_HOP;
     if (compressor->now == compressor->history + taps(compressor) + SLIDE) {
@@ -90,6 +86,24 @@ static void publish(compressor_stage *self, int ear) {
     self->stage.meters[ear] = -self->compressors[ear].squeeze_db;
 }
 
+/* Both ears go by the louder in each band, so their gains move together. */
+static void link_ears(oto_detectors *left, oto_detectors *right) {
+    for (int band = 0; band < OTO_BANDS; band++)
+        left->energy[band] = right->energy[band] = oto_max(left->energy[band], right->energy[band]);
+}
+
+static void end_period(compressor_stage *self) {
+    if (self->compressors[0].settings.linked)
+        link_ears(&self->compressors[0].input, &self->compressors[1].input);
+    for (int ear = 0; ear < self->ears; ear++) {
+        oto_compressor *compressor = &self->compressors[ear];
+        compressor->hop = 0;
+        update_trim(compressor);
+        compressor->vector->update_bands(compressor);
+        publish(self, ear);
+    }
+}
+
 static void process(oto_stage *stage, const float *in, float *out, int first, int count) {
     compressor_stage *self = (compressor_stage *)stage;
     for (int ear = 0; ear < self->ears; ear++, in += OTO_HOP, out += OTO_HOP) {
@@ -97,8 +111,9 @@ static void process(oto_stage *stage, const float *in, float *out, int first, in
             run(&self->compressors[ear], in, out, 0, OTO_HOP);
         else
             run(&self->compressors[ear], in, out, first, count);
-        publish(self, ear);
     }
+    if (self->compressors[0].hop == self->compressors[0].settings.period_hops)
+        end_period(self);
 }
 
 static void glide_to(oto_compressor *compressor, const oto_compressor_settings *settings) {

@@ -102,6 +102,11 @@ class Bands(Settings):
 class Fitting(Settings):
     left: Bands | None = Field(None, description="The left ear's bands; null if it has no aid.")
     right: Bands | None = Field(None, description="The right ear's bands; null if it has no aid.")
+    linked: bool = Field(
+        False,
+        description="Compress both ears by the louder one's level in each band, so that level"
+        " differences between the ears survive.",
+    )
 
     @property
     def ears(self) -> dict[str, Bands]:
@@ -112,6 +117,8 @@ class Fitting(Settings):
     def _has_an_ear(self) -> Self:
         if not self.ears:
             raise ValueError("give left, right or both; for flat gain, set fitting to null.")
+        if self.linked and len({bands.frequencies_hz for bands in self.ears.values()}) > 1:
+            raise ValueError("to be linked, left and right need the same frequencies_hz.")
         return self
 
 

@@ -76,6 +76,7 @@ def _table(config: Config, bands: Bands) -> NDArray[np.float32]:
         "bands": len(shapes),
         "bins": shapes.shape[1] - 1,
         "period_hops": design.period_hops(rate_hz),
+        "linked": bool(config.fitting and config.fitting.linked and config.ears == 2),
         "peak_gain_db": _curve_db(config, bands).max(),
         "limit_margin_db": design.LIMIT_MARGIN_DB,
         "floor_db": -mic_db_spl,
