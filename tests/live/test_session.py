@@ -181,6 +181,15 @@ def test_versus_switches_a_fitting_and_keys_switch_programs(tmp_path):
     assert not notes
 
 
+def test_a_held_mute_key_ends_muted(monkeypatch):
+    monkeypatch.setattr(view, "REPEAT_S", 60)
+    with session()[0] as aid:
+        keys = view.Keys(aid, compare(aid.config, None)[1], print)
+        for _ in range(2):
+            keys.press(" ")
+            assert aid.status().muted
+
+
 def test_versus_a_canceller_keeps_the_rest_and_a_twin_is_refused():
     config, pair = compare(fitted(9), "slms")
     assert (config, pair.name, pair.b.canceller.rule) == (fitted(9), "canceller", "slms")

@@ -231,6 +231,7 @@ def test_it_waits_muted_for_a_silent_microphone():
     with aid:
         assert aid.run(1).max() < -100
         assert "exact zeros" in aid.notes[0]
+        aid.change("gain_db", GAIN_DB)
         aid.earpiece.scale_sound(1)
         aid.earpiece.turn_volume(0)
         assert aid.run(4)[-1] > GAIN_DB - 1

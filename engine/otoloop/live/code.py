@@ -50,9 +50,10 @@ class WorkingCopies:
         self.digests: dict[str, str] = {}  # of what each holds now
         self.sources: dict[str, bytes] = {}  # every version, by digest
         self.on_write: Callable[[str, str], None] = lambda name, digest: None
-        self._folder = TemporaryDirectory(prefix="otoloop-")
+        self._folder: TemporaryDirectory[str] | None = None
 
     def path(self, name: str) -> str:
+        self._folder = self._folder or TemporaryDirectory(prefix="otoloop-")
         return str(Path(self._folder.name, name))
 
     def name(self, path: str) -> str:
@@ -80,7 +81,8 @@ class WorkingCopies:
         self.on_write(name, digest(source))
 
     def close(self) -> None:
-        self._folder.cleanup()
+        if self._folder:
+            self._folder.cleanup()
 
 
 def check_code(config: Config, files: dict[str, str] | None = None) -> None:

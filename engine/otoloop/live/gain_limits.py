@@ -52,7 +52,7 @@ class GainLimits:
 
     def probed_db(self, ear: int) -> float:
         """The stable gain with no canceller, as the probe found it."""
-        return min((response.stable_gain_db for response in self.of_ear(ear)), default=-60.0)
+        return min(response.stable_gain_db for response in self.of_ear(ear))
 
     def measured(self, responses: list[Response], converged: bool) -> None:
         """Take a new measurement, with which the canceller in use agrees or not."""
@@ -92,7 +92,7 @@ class GainLimits:
 
     def before_change(self, canceller: Canceller) -> None:
         """If it brings in another canceller, drop to where any is stable."""
-        if _identity(canceller) != self._canceller:
+        if self.responses and _identity(canceller) != self._canceller:
             self.note_convergence()
             self.follow_path()
             self._cap([self._stable_db(ear) - WRONG_MARGIN_DB for ear in self._ears])
@@ -105,7 +105,8 @@ class GainLimits:
             self._driver.change("brake", "judge")
 
     def apply(self) -> None:
-        self._cap([self._cap_db(ear) for ear in self._ears])
+        if self.responses:  # until then, the sound is held
+            self._cap([self._cap_db(ear) for ear in self._ears])
 
     def _cap_db(self, ear: int) -> float | None:
         if self.provisional:

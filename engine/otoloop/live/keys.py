@@ -36,7 +36,8 @@ else:
             if not select.select([terminal], [], [], seconds)[0]:
                 return ""
             keys = os.read(terminal, 4096).decode(errors="ignore")
-            return keys[0] if len(set(keys)) == 1 else ""  # not an arrow's code, nor pasted text
+            # A held key and the next, but not an arrow's code, nor pasted text.
+            return keys[-1:] if len(set(keys[:-1])) <= 1 and "\x1b" not in keys else ""
 
         modes = termios.tcgetattr(terminal)
         tty.setcbreak(terminal)

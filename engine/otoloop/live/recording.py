@@ -81,7 +81,8 @@ class Recorder:
         self._rate_hz = driver.config.rate_hz
         self._waiting: deque[Stretch] = deque()
         self._first: int | None = None  # the engine's sample at which the files begin
-        self._taken = self._written = self._event_count = 0  # frames, from there
+        self.frames = 0  # written
+        self._taken = self._event_count = 0
         self._start_paths: dict[str, str] = {}
         self._told_behind = False
         self._done = threading.Event()
@@ -108,8 +109,8 @@ class Recorder:
         self._driver.listeners.remove(self._listen)
         self._done.set()
         written = -1
-        while self._thread.is_alive() and self._written > written:
-            written = self._written
+        while self._thread.is_alive() and self.frames > written:
+            written = self.frames
             self._thread.join(CLOSING_S)
         if self._thread.is_alive():
             self._fail("the disk has stopped answering")
@@ -118,7 +119,7 @@ class Recorder:
         if self.fault:
             return
         self._first = stretch.sample if self._first is None else self._first
-        behind_s = (self._taken - self._written) / self._rate_hz
+        behind_s = (self._taken - self.frames) / self._rate_hz
         if stretch.sample != self._first + self._taken:
             self._fail("Python stood still for so long that sound was lost")
         elif behind_s > GIVE_UP_S:
@@ -186,7 +187,7 @@ class Recorder:
                     self._write()
                 self._write()
             if not self.fault:
-                self._write_details(end={"frames": self._written, "events": self._event_count})
+                self._write_details(end={"frames": self.frames, "events": self._event_count})
         except Exception as error:
             self._fail(describe(error))
             self._waiting.clear()
@@ -208,7 +209,7 @@ class Recorder:
             sound.append(np.concatenate([getattr(stretch, name) for stretch in stretches]))
         for sound in self._sounds.values():
             sound.commit()
-        self._written = stretches[-1].end - first
+        self.frames = stretches[-1].end - first
 
     def _write_events(self, events: list[Event]) -> None:
         for event in events:

@@ -49,7 +49,9 @@ class Session:
         on_sound: Callable[[Stretch], None] | None = None,
     ) -> None:
         self.config = load_config(config)
-        self._device = None if isinstance(device, str) else device
+        self._device = None if isinstance(device, str | int) else device
+        if self._device and rig:
+            raise OtoloopError("A device object brings its own rig. Give one or the other.")
         self.rig = self._device.rig if self._device else load_rig(rig, {"device": device})
         self.notes: deque[str] = deque(maxlen=KEPT_NOTES)
         self._on_note, self._on_sound = on_note, on_sound
@@ -245,7 +247,7 @@ class Session:
                 recorder.close()
                 if recorder.fault:
                     self._faults.append(recorder.fault)
-                else:
+                elif recorder.frames:
                     self._recorded.append(recorder.folder)
             return recorder
 

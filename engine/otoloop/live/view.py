@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from math import inf
 
 from otoloop.core.status import Status
 from otoloop.errors import OtoloopError
@@ -10,7 +11,8 @@ from otoloop.live.session import Session
 from otoloop.live.status import LiveStatus
 
 KEYS = "+/- gain   m mute   b bypass   f freeze   a A/B   k mark   q quit"
-REDRAW_S, LINE_S = 0.1, 1.0
+MUTE_KEYS = "m "
+REDRAW_S, LINE_S, REPEAT_S = 0.1, 1.0, 0.06
 METER_CELLS, METER_DB = 30, 90
 
 
@@ -54,14 +56,17 @@ class Keys:
         return "B" if on_b else "A"
 
     def press(self, key: str) -> None:
-        """A held key raises the gain by 10 dB a second at most, and never undoes a mute."""
-        key, now, status = key.lower(), time.monotonic(), self._session.status()
-        repeated = key == self._last_key and now - self._pressed < REDRAW_S
-        if not repeated or key not in "+=-_":
-            self._last_key, self._pressed = key, now
+        """A held key acts ten times a second at most. A held mute key only mutes."""
+        key = key.lower()
+        since_s = time.monotonic() - self._pressed if key == self._last_key else inf
+        if key not in MUTE_KEYS:
+            time.sleep(max(REDRAW_S - since_s, 0))
+        self._last_key, self._pressed = key, time.monotonic()
         try:
-            if not repeated:
-                self._act(key, status)
+            if key in MUTE_KEYS:
+                self._session.mute(since_s < REPEAT_S or not self._session.status().muted)
+            else:
+                self._act(key, self._session.status())
         except OtoloopError as error:  # a limit was met; a real fault also ends the loop
             self._note(str(error))
 
@@ -70,8 +75,6 @@ class Keys:
         if key in "+=-_":
             for ear, gain_db in enumerate(status.set_gains_db):
                 session.set_gain(gain_db + (1 if key in "+=" else -1), ear)
-        elif key in "m ":
-            session.mute(not status.muted)
         elif key == "b":
             session.bypass(not status.bypassed)
         elif key == "f":

@@ -1,5 +1,6 @@
 """`otoloop live` and `otoloop replay`."""
 
+from contextlib import ExitStack
 from dataclasses import asdict
 from math import inf
 from pathlib import Path
@@ -77,17 +78,17 @@ def live_command(
             raise KeyboardInterrupt
         session.stop()
 
-    try:
-        with ending_well(stop), session:
-            if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and not json:
-                view.run_interactive(session, seconds, pair, notes)
-            else:
-                view.run_plain(session, seconds, show)
+    with ending_well(stop), ExitStack() as stack:
+        stack.callback(show_notes)
+        stack.enter_context(session)
+        if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and not json:
+            view.run_interactive(session, seconds, pair, notes)
+        else:
+            view.run_plain(session, seconds, show)
+        if record and resolved.post:
             session.stop()
-            with progress_bar("Post-processing" if record and resolved.post else "Ending") as bar:
-                session.finish(bar)
-    finally:
-        show_notes()
+            with progress_bar("Post-processing") as progress:
+                session.finish(progress)
     if not session.opened:
         raise typer.Abort
     status = session.status()
