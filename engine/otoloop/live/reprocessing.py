@@ -44,7 +44,7 @@ def reprocess(
 
 def _in_its_place(aid: Config, was: Config, calibrated: bool) -> Config:
     """Where it does not say, it has the recorded aid's rate and ears."""
-    overrides: dict[str, Any] = {"canceller": {"rule": "off"}}
+    overrides: dict[str, Any] = {"canceller": {"rule": "off"}, "guard.enabled": False}
     if "rate_hz" not in aid.model_fields_set and not aid.fitting:
         overrides["rate_hz"] = was.rate_hz
     if "ears" not in aid.model_fields_set and not aid.fitting:

@@ -140,7 +140,9 @@ class Supervisor:
             return
         self._enter(Phase.RUNNING if aligned else Phase.NO_INPUT)
         if aligned:
-            self._alerts = self._driver.alerts
+            # What went before has been dealt with, and the canceller needs a moment to settle.
+            self._alerts, self._reviewed = self._driver.alerts, self._driver.sample
+            self._howls = [self._driver.status(ear).howls for ear in self._ears]
             self.alignments += 1
             if first or self.limits.heard() != was_heard:
                 self._report()
