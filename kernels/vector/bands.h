@@ -152,7 +152,7 @@ ROUTINE void update_glides(oto_compressor *compressor) {
     compressor->max_output_power = max_output * max_output;
     compressor->watched_power =
         lowest_db < limit_db ? fast_exp2(2 * (lowest_db - 10) * log2_per_db) : INFINITY;
-    compressor->limiter.ceiling = 1.4142f * max_output;
+    compressor->limiter.ceiling = 1.33f * max_output; /* a sine's peak, less the guard's jitter */
 }
 
 ROUTINE void update_bands(oto_compressor *compressor) {

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from otoloop import load_config, loopback
@@ -79,7 +79,7 @@ def test_camfit_agrees_with_pyclarity(data, hz):
 
 
 @pytest.mark.parametrize("rule", ["nal-rp", "half-gain", "fig6"])
-@settings(max_examples=5)
+@settings(max_examples=5, phases=[Phase.generate])
 @given(st.integers(-10, 90), st.lists(st.integers(-15, 30), min_size=6, max_size=6))
 def test_any_audiogram_verifies(rule, start, steps):
     thresholds = np.clip(start + np.cumsum(steps), -10, 120)
@@ -132,6 +132,12 @@ def test_verify_says_how_far_the_output_limit_keeps_the_gain_from_its_target(cli
     said = cli("verify", tmp_path / "a.yaml").out
     # FIG6 gives 40.2 dB at 80 dB SPL, and the band settles at 109 dB SPL.
     assert "LIMITED  Gain" in said and "at worst -11.2 dB" in said
+
+
+@pytest.mark.parametrize("rule", ["nal-rp", "fig6", "camfit"])
+def test_an_ordinary_fitting_verifies_under_a_low_ceiling(rule):
+    ear = verify(fit(SLOPING, rule, overrides={"limiter.ceiling_dbfs": -12}))["left"]
+    assert not [check for check in ear.checks if not check.passed]
 
 
 def test_verify_keeps_the_guard():

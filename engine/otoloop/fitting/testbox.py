@@ -19,7 +19,7 @@ FADE_IN_S = 0.5
 WINDOW_S = 0.1  # over which a level is measured
 ROUND_TRIP_MS = 2
 # As in an aid's test mode: these would take the box's steady tones for feedback or for too long.
-TEST_MODE = {"canceller.rule": "off", "guard.enabled": False, "limiter.sustained_dbfs": None}
+TEST_MODE = {"canceller.rule": "off", "limiter.sustained_dbfs": None}
 
 
 class Box:
