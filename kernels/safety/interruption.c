@@ -5,12 +5,12 @@
 #include "interruption.h"
 
 static const float METER_S = 0.012f, SLOW_METER_S = 0.06f;
-static const double LOWEST_HZ = 2200, HIGHEST_HZ = 6900; /* of a narrow sound */
+static const double LOWEST_HZ = 2200, HIGHEST_HZ = 6900, WIDEST_HZ = 300; /* of a narrow sound */
 static const float COHERENT = 0.7f, FADING = 0.6f, ROUGH = 0.025f;
 static const float FLAT_ROUGH = 0.005f, FLAT_DB = 0.3f, FLAT_DB_A_RADIAN = 3;
 static const float STEADY_S = 0.12f, LIMITED_S = 0.05f, FORGET_S = 0.2f;
 static const float NEARLY_PROVEN_BITS = 12; /* the jitter is left to finish */
-static const float DEAD = 0.15f, DEAD_S = 0.03f, LISTEN_S = 0.04f;
+static const float DEAD = 0.15f, DEAD_S = 0.03f, LISTEN_S = 0.045f;
 static const float ACCUSED_S = 2, EXCUSED_S = 5, FIRST_RETRY_S = 0.03f, LAST_RETRY_S = 30;
 
 /* A tone's treble over its power. Beyond the pre-emphasis's peak, no sound's is as high. */
@@ -22,6 +22,7 @@ static float emphasis(double hz, int spacing, int rate_hz) {
 void oto_interruption_init(oto_interruption *test, const oto_jitter *jitter, int rate_hz) {
     const int spacing = jitter->periodicity.spacing;
     *test = (oto_interruption){.hop_s = (float)OTO_HOP / (float)rate_hz,
+                               .widest = (float)pow(2 * OTO_PI * WIDEST_HZ / rate_hz, 2),
                                .lowest_treble = emphasis(LOWEST_HZ, spacing, rate_hz),
                                .highest_treble = emphasis(HIGHEST_HZ, spacing, rate_hz)};
 }
@@ -38,7 +39,8 @@ static void measure(oto_interruption *test, const float *input, int spacing) {
 }
 
 static bool is_narrow(const oto_interruption *test, const oto_jitter *jitter) {
-    return jitter->periodicity.coherence > COHERENT &&
+    const oto_periodicity *heard = &jitter->periodicity;
+    return (heard->coherence > COHERENT || heard->spread < test->widest) &&
            test->treble > test->lowest_treble * test->power &&
            test->treble < test->highest_treble * test->power;
 }
@@ -50,7 +52,8 @@ static float allowed_s(const oto_interruption *test, const oto_jitter *jitter, b
     if (roughness > FLAT_ROUGH &&
         jitter->ripple_db < oto_min(FLAT_DB_A_RADIAN * roughness, FLAT_DB))
         return LIMITED_S;
-    if (roughness < ROUGH || test->treble < FADING * test->slow_treble)
+    const bool still = roughness < ROUGH && jitter->periodicity.coherence > COHERENT;
+    if (still || test->treble < FADING * test->slow_treble)
         return -FORGET_S;
     return limiting ? LIMITED_S : STEADY_S;
 }
@@ -67,7 +70,7 @@ static bool is_due(oto_interruption *test, const oto_jitter *jitter, bool limiti
     const float time_s = narrow && !excused ? allowed_s(test, jitter, limiting) : -FORGET_S;
     test->suspicion = oto_max(test->suspicion + test->hop_s / time_s, 0);
     return (test->suspicion > 1 && jitter->evidence < NEARLY_PROVEN_BITS) ||
-           (test->accused_s > 0 && narrow && near(test->treble, test->tested));
+           (test->accused_s > 0 && narrow && 2 * test->treble > test->tested);
 }
 
 /* A sound may end by chance, so a howl must die twice. One that neither died nor went on as before
@@ -76,19 +79,21 @@ static bool conclude(oto_interruption *test, bool died, bool unmoved) {
     const bool proven = died && test->accused_s > 0;
     test->left_s = test->dead_s = test->suspicion = 0;
     test->accused_s = died ? ACCUSED_S : 0;
-    test->retry_s = died || unmoved ? 0 : oto_clamp(4 * test->retry_s, FIRST_RETRY_S, LAST_RETRY_S);
+    test->retry_s = died || unmoved ? 0 : oto_clamp(3 * test->retry_s, FIRST_RETRY_S, LAST_RETRY_S);
     test->excused_s = unmoved ? EXCUSED_S : test->retry_s;
     return proven;
 }
 
 static bool listen(oto_interruption *test, const oto_jitter *jitter) {
     /* It must stay gone, or it was only the trough of a beat. */
-    if (test->treble * oto_min(jitter->periodicity.coherence, 1) < DEAD * test->tested) {
+    if (test->treble * oto_min(jitter->periodicity.coherence / test->coherence, 1) <
+        DEAD * test->tested) {
         test->dead_s += test->hop_s;
         return test->dead_s > DEAD_S && conclude(test, true, false);
     }
     test->dead_s = 0;
-    test->left_s -= test->hop_s;
+    test->left_s -=
+        test->hop_s * (2 * test->treble < test->tested ? 0.3f : 1); /* it may be dying */
     test->unmoved |= test->left_s < LISTEN_S / 3 && near(test->treble, test->tested);
     return test->left_s <= 0 && conclude(test, false, test->unmoved && is_narrow(test, jitter));
 }
@@ -100,6 +105,7 @@ bool oto_interruption_update(oto_interruption *test, const oto_jitter *jitter, c
         return listen(test, jitter);
     if (is_due(test, jitter, limiting)) {
         test->unmoved = false;
+        test->coherence = oto_clamp(jitter->periodicity.coherence, 0.01f, 1);
         test->tested = test->treble;
         test->left_s = delay_s + LISTEN_S;
     }

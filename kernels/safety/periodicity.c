@@ -38,6 +38,11 @@ static float correlate(oto_periodicity *self, const float *end, int loop, float 
     const float energy = vector->dot(weighted, now, frame) + TINY;
     self->slope =
         oto_clamp(sqrtf(vector->dot(self->window, changes, frame) / energy) / 2, 0.01f, 1);
+    const float cosine =
+        (vector->dot(weighted, now - 1, frame) + vector->dot(weighted, now + 1, frame)) / energy /
+        2;
+    const float spread = (1 - cosine * cosine) / (self->slope * self->slope) - 1;
+    self->spread += MEAN_WEIGHT * (oto_clamp(spread, -0.2f, 0.2f) - self->spread);
     return energy;
 }
 

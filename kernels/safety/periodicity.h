@@ -17,6 +17,7 @@ typedef struct {
     float coherence; /* at the best lag, up to 1 */
     float turn;      /* of the phase at that lag since the frame before, in radians */
     float growth_db; /* of the level over that lag */
+    float spread;    /* of its frequencies, lately: their variance, in radians a sample squared */
     float slope;     /* radians that the sound turns by when it comes a sample sooner */
 } oto_periodicity;
 
