@@ -126,7 +126,7 @@ class _Prescription:
             self.max_output = np.clip(85 + self.gains[-1], 100, 110)
 
     def section(self, signal: str, max_output: float | None, times: Any) -> dict[str, Any]:
-        law = _law(self.hz, self.levels, self.gains, np.zeros(len(self.hz)))
+        law = compression_law(self.hz, self.levels, self.gains, np.zeros(len(self.hz)))
         if signal == "speech" and np.ptp(self.gains, axis=0).any():
             law = self._law_for_speech(times)
         rows = zip(TARGET_LEVELS_DB_SPL, self.targets, strict=True)
@@ -151,14 +151,16 @@ class _Prescription:
         gains = self.gains
         for _ in range(3):
             unlimited = (
-                _law(self.hz, self.levels, gains, shift) | times | {"max_output_db_spl": 132}
+                compression_law(self.hz, self.levels, gains, shift)
+                | times
+                | {"max_output_db_spl": 132}
             )
             room = {"calibration": {"mic_db_spl": 140, "receiver_db_spl": 140}, "rate_hz": rate_hz}
             box = Box(validated(Config, room | {"fitting": {"left": unlimited}}))
             measured = np.array([box.speech_gains(self.hz, x, SPEECH_SEED) for x in self.levels])
             gains = gains + self.gains - measured[..., 0]
             gains = np.clip(gains, self.gains - 6, self.gains + 6)  # never chase a limit
-        return _law(self.hz, self.levels, gains, shift)
+        return compression_law(self.hz, self.levels, gains, shift)
 
 
 def _centres(gains_at: Callable[[Floats], Floats], given: Curve) -> list[float]:
@@ -183,7 +185,7 @@ def _centres(gains_at: Callable[[Floats], Floats], given: Curve) -> list[float]:
     return centres
 
 
-def _law(hz: Floats, levels: Floats, gains: Floats, shift_db: Floats) -> dict[str, Any]:
+def compression_law(hz: Floats, levels: Floats, gains: Floats, shift_db: Floats) -> dict[str, Any]:
     """Knees and ratios through gains[level, band], where a band reads `shift_db` off the input."""
     soft = np.minimum(gains[0], MAX_BAND_GAIN_DB)
     slope = np.clip(1 + (gains[1] - soft) / (levels[1] - levels[0]), 0.01, 1)

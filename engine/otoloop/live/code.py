@@ -60,6 +60,10 @@ class WorkingCopies:
         """The reverse of `path`. Any other text stays as it is."""
         return next((name for name in list(self.digests) if self.path(name) == path), path)
 
+    def original(self, path: str) -> str:
+        """The reverse of `adopt`."""
+        return str(self.originals.get(self.name(path), path))
+
     def adopt(self, file: str) -> str:
         """The path of the file's copy, which is made when it is first named."""
         if self.name(file) != file:

@@ -1,6 +1,7 @@
 """Checks a rig, and names its faults. It plays probes, and never amplifies."""
 
 from dataclasses import dataclass
+from threading import Event
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from otoloop.live import probing
 from otoloop.live.calibrating import turned_knob
 from otoloop.live.driver import Driver
 from otoloop.live.opening import open_driver
+from otoloop.live.portaudio import Device
 from otoloop.live.rig import Rig
 from otoloop.units import power_to_db
 
@@ -22,8 +24,8 @@ class Check:
     finding: str
 
 
-def examine(rig: Rig, config: Config) -> list[Check]:
-    with open_driver(rig, config) as driver:
+def examine(rig: Rig | Device, config: Config, stopping: Event | None = None) -> list[Check]:
+    with open_driver(rig, config, stopping=stopping) as driver:
         driver.wait(0.2)  # connecting may itself cause an xrun
         xruns = driver.timing().xruns
         mic = driver.play(None, LISTEN_S)[1]

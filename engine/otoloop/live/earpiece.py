@@ -119,6 +119,14 @@ class Acoustics:
             raise OtoloopError(f"There is no path {index}: the earpiece has {len(self._paths)}.")
         self._set(path=index)
 
+    def use_sound(self, sound: ArrayLike) -> None:
+        """Crossfade to another sound, which is cut or repeated to the length of the first."""
+        new = np.resize(self._by_channel(sound, from_ahead=True), self._sound.shape)
+        frames = (self.frames + np.arange(len(new))) % len(new)
+        share = np.minimum(np.arange(len(new)) / (0.1 * self.rate_hz), 1)[:, None]
+        fading = self._sound[frames] + share * (new[frames] - self._sound[frames])
+        self._sound[frames] = fading
+
     def shift(self, frames: int, stall_ms: float = 0) -> None:
         """Make the round trip `frames` longer than at first. A stall makes the server miss its
         deadline at that moment, which is a real xrun."""

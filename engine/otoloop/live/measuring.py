@@ -6,6 +6,8 @@ the result. Both signals are then brought to the file's rate by one exact filter
 
 from dataclasses import dataclass
 from math import ceil
+from threading import Event
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from otoloop.live import probing
 from otoloop.live.conversion import ticks
 from otoloop.live.driver import Driver
 from otoloop.live.opening import open_device
+from otoloop.live.portaudio import Device
 from otoloop.live.response import (
     AFTER_PEAK_MS,
     Response,
@@ -84,21 +87,25 @@ class Measurement:
 
 
 def measure(
-    device: str | None = None,
+    device: str | Device | None = None,
     config: Config | PathLike = "default",
     *,
     rig: Rig | PathLike | None = None,
+    stopping: Event | None = None,
 ) -> Measurement:
     """The configuration gives the rate of the result, the layout, and any lower limit on level."""
     config = load_config(config)
-    with open_device(load_rig(rig, {"device": device}), config) as found:
+    named = device is None or isinstance(device, str | int)
+    with open_device(
+        load_rig(rig, {"device": device}) if named else cast(Device, device), config
+    ) as found:
         bare = {
             "rate_hz": found.rate_hz if found.rate_hz <= 96_000 else 96_000,
             "ears": config.ears,
             "microphones": config.microphones,
             "limiter": config.limiter.model_dump(),
         }
-        with Driver(route(load_config("off", bare), found), dc_hz=0) as driver:
+        with Driver(route(load_config("off", bare), found), dc_hz=0, stopping=stopping) as driver:
             result = _measure(driver, config.rate_hz, FIRST_S)
             if result is None or min(result.snr_db) < GOOD_SNR_DB:
                 result = _measure(driver, config.rate_hz, LONGER_S)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from threading import Event
 
 from otoloop.config import Config
 from otoloop.live.driver import Driver
@@ -14,9 +15,12 @@ SIMULATED = "simulated"
 
 
 @contextmanager
-def open_device(rig: Rig, config: Config) -> Iterator[Device]:
+def open_device(rig: Rig | Device, config: Config) -> Iterator[Device]:
     """The device `simulated` is a calibrated software earpiece that lasts as long as the context.
     It has two ears, and the microphones that the configuration and the rig call for."""
+    if not isinstance(rig, Rig):
+        yield rig
+        return
     with ExitStack() as stack:
         if (rig.device or "").strip().lower() == SIMULATED:
             from otoloop.live.earpiece import NAME, SoftwareEarpiece
@@ -37,11 +41,13 @@ def open_device(rig: Rig, config: Config) -> Iterator[Device]:
 
 
 @contextmanager
-def open_driver(rig: Rig, config: Config, *, calibrated: bool = True) -> Iterator[Driver]:
+def open_driver(
+    rig: Rig | Device, config: Config, *, calibrated: bool = True, stopping: Event | None = None
+) -> Iterator[Driver]:
     """A running driver that stays muted, and whose canceller does not adapt."""
     with open_device(rig, config) as device:
         if not calibrated:
             device = replace(device, rig=device.rig.model_copy(update={"calibration": ()}))
-        with Driver(route(config, device)) as driver:
+        with Driver(route(config, device), stopping=stopping) as driver:
             driver.change("brake", "hold")
             yield driver

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otoloop.config import Config, load_config
+from otoloop.core.commands import Change
 from otoloop.core.stage import Parameter
 from otoloop.core.state import State
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.live import changes
+from otoloop.live.changed import changed_config
 from otoloop.live.code import WorkingCopies, check_code, with_code
 from otoloop.live.driver import Driver, StoppedError, Stretch
 from otoloop.live.opening import open_device
@@ -45,6 +47,7 @@ class Session:
         rig: Rig | PathLike | None = None,
         record: PathLike | None = None,
         overwrite: bool = False,
+        muted: bool = False,
         on_note: Callable[[str], None] | None = None,
         on_sound: Callable[[Stretch], None] | None = None,
     ) -> None:
@@ -54,7 +57,7 @@ class Session:
             raise OtoloopError("A device object brings its own rig. Give one or the other.")
         self.rig = self._device.rig if self._device else load_rig(rig, {"device": device})
         self.notes: deque[str] = deque(maxlen=KEPT_NOTES)
-        self._on_note, self._on_sound = on_note, on_sound
+        self._muted, self._on_note, self._on_sound = muted, on_note, on_sound
         self._record = None if record is None else (Path(record), overwrite)
         self._recorder: Recorder | None = None
         self._recording_lock = threading.Lock()
@@ -109,9 +112,16 @@ class Session:
     def change(self, name: str, value: Any, ear: int | None = None, *, trusted: bool = True) -> int:
         """The one route for changes. Returns the sample at which the engine applied it. A request
         that is not `trusted`, as from the network, can name no file and bring in no code."""
+        change = self.submit(name, value, ear, trusted=trusted)
+        return self._driver.engine.wait(change)
+
+    def submit(
+        self, name: str, value: Any, ear: int | None = None, *, trusted: bool = True
+    ) -> Change:
+        """`change` without the wait for its sample, which is filled in later."""
         self._check_running(early=name == "mute" and value is True and ear is None)
         value = changes.resolve(self._driver, self._copies, name, value, ear, trusted)
-        return self._driver.engine.wait(self._supervisor.change(name, value, ear))
+        return self._supervisor.change(name, value, ear)
 
     def set_gain(self, gain_db: float, ear: int | None = None) -> int:
         return self.change("gain_db", gain_db, ear)
@@ -156,6 +166,27 @@ class Session:
     def feedback_estimate(self, ear: int = 0, microphone: int = 0) -> NDArray[np.float32]:
         self._check_running()
         return self._driver.engine.feedback_estimate(ear, microphone)
+
+    def probed_path(self, ear: int = 0) -> NDArray[np.float32]:
+        """What the last probe found at the front microphone, on the estimate's time axis."""
+        self._check_opened()
+        front = self._supervisor.limits.of_ear(ear)[:1]
+        paths = (np.pad(each.taps, (max(each.first, 0), 0)) for each in front if each.heard)
+        return np.asarray(next(paths, ()), np.float32)
+
+    def save_path(self, file: PathLike, *, overwrite: bool = False) -> None:
+        self._check_running()
+        self._driver.engine.save_path(file, overwrite=overwrite)
+
+    def listen(self, on_sound: Callable[[Stretch], None]) -> None:
+        """From now on, call this too on the control thread. It must not wait."""
+        self._check_opened()
+        self._driver.listeners.append(on_sound)
+
+    def changed_config(self) -> Config:
+        """The configuration that it was given, with the changes made since."""
+        state, canceller = self.state, self._supervisor.chosen
+        return changed_config(self.config, state, canceller, self._copies.original)
 
     def parameters(self) -> dict[str, Parameter]:
         """The stages' parameters, by the names that `change` takes."""
@@ -208,6 +239,8 @@ class Session:
             check_code(routing.config.program(name))
         self._driver = driver = Driver(routing, stopping=self._stopping)
         stack.callback(driver.stream.close)
+        if self._muted:
+            driver.change("mute", True)
         supervisor = Supervisor(driver, self._note)
         self._reloader = Reloader(copies, driver, supervisor)
         self._supervisor = supervisor
