@@ -8,7 +8,7 @@ from pathlib import Path
 from cffi import FFI
 
 KERNELS = Path(os.path.relpath(Path(__file__).parent))  # setuptools wants relative paths
-FIRST = {"otoloop_plugin": 0, "otoloop": 1}  # the others use what these declare
+FIRST = {"otoloop_plugin": 0, "otoloop": 1, "saturation": 1}  # the others use these
 HEADERS = sorted((KERNELS / "include").glob("*.h"), key=lambda h: (FIRST.get(h.stem, 2), h.stem))
 STAGES = "".join(  # so that a stage needs no header of its own
     f"oto_stage *oto_{source.stem}_create(const oto_stage_setup *setup);\n"

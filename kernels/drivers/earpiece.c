@@ -4,6 +4,7 @@
 #include "../vector/vector.h"
 #include "clock.h"
 #include "history.h"
+#include "saturation.h"
 
 enum { WAITING_SCENES = 64 };
 
@@ -11,6 +12,7 @@ struct oto_earpiece {
     oto_earpiece_settings settings;
     oto_earpiece_scene scene, waiting[WAITING_SCENES];
     oto_ring scenes;
+    oto_saturation saturations[OTO_MAX_EARS];
     oto_history played[OTO_MAX_EARS];
     double drifted_frames;
     _Atomic int64_t frames;
@@ -24,8 +26,10 @@ oto_earpiece *oto_earpiece_create(const oto_earpiece_settings *settings) {
         return NULL;
     self->settings = *settings;
     oto_ring_init(&self->scenes, self->waiting, sizeof self->scene, WAITING_SCENES);
-    for (int ear = 0; ear < settings->ears; ear++)
+    for (int ear = 0; ear < settings->ears; ear++) {
+        oto_saturation_init(&self->saturations[ear], &settings->saturation);
         self->played[ear] = (oto_history){(float *)(self + 1) + 2 * size * ear, size, 0};
+    }
     return self;
 }
 
@@ -71,7 +75,9 @@ int oto_earpiece_process(uint32_t frames, void *state) {
         const float *receiver = settings->port_buffer(settings->receivers[ear], frames);
         for (uint32_t i = 0; i < frames; i++) {
             const int64_t frame = self->played[ear].count;
-            oto_history_push(&self->played[ear], receiver[i]);
+            oto_history_push(
+                &self->played[ear],
+                oto_saturation_play(&self->saturations[ear], settings->vector, receiver[i]));
             if (frame < settings->heard_frames)
                 settings->heard[frame * settings->ears + ear] = receiver[i];
 

@@ -35,3 +35,7 @@ typedef struct {
  * 1 dB in a band adds to the filter's log2 magnitude, and to its phase in turns, at the frequencies
  * bin / (2 bins) of the rate. Bin 0 has no phase, so that place holds the log2 magnitude at half
  * the rate. */
+
+/* Each band's gain in force, less its gain for soft sound. Like meters, they may be read while the
+ * audio thread writes. */
+void oto_compressor_gains(const oto_stage *stage, int ear, float *gains_db);

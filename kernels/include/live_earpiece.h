@@ -1,6 +1,7 @@
 /* An earpiece in software, as a JACK client: microphone = sound + path * receiver. */
 #pragma once
 #include "otoloop.h"
+#include "saturation.h"
 
 typedef struct {
     int path;         /* which one is in place */
@@ -18,6 +19,7 @@ typedef struct {
     const float *sound;       /* [frame][channel], repeated for ever */
     int64_t sound_frames;
     int max_shift_frames;
+    oto_saturation_settings saturation;
     float *heard; /* [frame][ear]: what reached the receiver, for the first `heard_frames` */
     int64_t heard_frames;
     void *(*port_buffer)(void *port, uint32_t frames); /* jack_port_get_buffer */

@@ -1,6 +1,7 @@
 /* Closes the loop around an engine with simulated feedback paths. */
 #pragma once
 #include "otoloop.h"
+#include "saturation.h"
 
 /* The path during one hop: `from`, moved by `blend` (0 to 1) towards `to`. */
 typedef struct {
@@ -10,23 +11,33 @@ typedef struct {
 
 typedef struct {
     const oto_vector *vector;
-    int ears, microphones, round_trip, taps;
-    const float *paths; /* [path][channel][taps], last tap first */
-    float saturation;   /* the receiver gives saturation * tanh(x / saturation); 0 for linear */
-    float *emitted;     /* [ear][oto_loop_memory(loop)], zeros at first; carries the past on */
-} oto_loop;
+    int ears, microphones, taps;
+    int round_trip;     /* at least 1, and without the saturation's delay */
+    const float *paths; /* [path][channel][taps], last tap first; the caller's */
+    oto_saturation_settings saturation;
+} oto_loop_settings;
 
-int oto_loop_memory(const oto_loop *loop);
+/* The first three are interleaved by channel, and the others by ear. */
+typedef struct {
+    const float *sound;
+    float *microphone, *cancelled;
+    float *receiver, *emitted; /* before and after the saturation */
+} oto_loop_signals;
 
-/* Runs `hops` hops. `receiver` is interleaved by ear, and the other signals by channel. The round
- * trip must be at least 1. */
-void oto_loop_run(const oto_loop *loop, oto_engine *engine, const oto_path_mix *mixes,
-                  const float *sound, float *mic, float *cancelled, float *receiver, int hops);
+/* What is noted before each frame. */
+typedef struct {
+    oto_status *statuses; /* [frame][ear] */
+    float *estimates; /* [frame][channel][taps], from tap `skip` on; left as it was past the end */
+    int skip, taps;
+    float *band_gains_db; /* [frame][ear][OTO_BANDS], if there is a compressor */
+    const oto_stage *compressor;
+} oto_loop_trace;
 
-/* The same for `frames` frames of `frame_hops` hops. Before each frame it notes the status, as
- * [frame][ear], and the estimate from tap `skip` on, as [frame][channel][estimate_taps]. What lies
- * past the estimate's end is left as it was. */
-void oto_loop_trace(const oto_loop *loop, oto_engine *engine, const oto_path_mix *mixes,
-                    const float *sound, float *mic, float *cancelled, float *receiver, int frames,
-                    int frame_hops, oto_status *statuses, float *estimates, int skip,
-                    int estimate_taps);
+typedef struct oto_loop oto_loop;
+
+oto_loop *oto_loop_create(const oto_loop_settings *settings); /* free with oto_destroy */
+
+/* Runs the frames [first, end) of arrays that hold `frame_hops` hops for each frame. */
+void oto_loop_run(oto_loop *loop, oto_engine *engine, const oto_path_mix *mixes,
+                  const oto_loop_signals *signals, const oto_loop_trace *trace, int first, int end,
+                  int frame_hops);

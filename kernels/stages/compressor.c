@@ -197,6 +197,12 @@ static void reset(oto_stage *stage) {
     }
 }
 
+void oto_compressor_gains(const oto_stage *stage, int ear, float *gains_db) {
+    const oto_compressor *compressor = &((const compressor_stage *)stage)->compressors[ear];
+    for (int band = 0; band < compressor->settings.bands; band++)
+        gains_db[band] = compressor->gain_db[band] - compressor->settings.gain_db[band];
+}
+
 oto_stage *oto_compressor_create(const oto_stage_setup *setup) {
     oto_compressor_settings settings;
     memcpy(&settings, setup->table, sizeof settings);

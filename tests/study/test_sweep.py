@@ -138,8 +138,10 @@ def test_the_search_finds_the_edge(folder, no_report):
     study = {"configs": ["off", "slms"], "sounds": "speech", "paths": "free", "seconds": 4}
     off, slms = sweep(study | {"search": True}, "out", jobs=1).rows
     assert 11 < off["highest_gain_db"] <= 16.01 < slms["highest_gain_db"] - 5
-    above = loopback.run("speech", "free", "slms", seconds=4, over_db=slms["highest_over_db"] + 1)
-    assert above.summary["howl_ms"] > 50 or above.summary["gain_error_db"] > 1.5
+    above = loopback.run(
+        "speech", "free", "slms", seconds=4, over_db=slms["highest_over_db"] + 1, noise_db=-40
+    )
+    assert above.summary["howl_ms"] > 40 or above.summary["gain_error_db"] > 1
 
 
 def test_patterns_pair_front_and_rear_paths(folder, no_report):

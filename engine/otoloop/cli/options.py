@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,6 +30,20 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override one setting; repeat for more."),
 ]
+
+
+@dataclass(frozen=True)
+class Saturation:
+    saturation_dbfs: Annotated[
+        float | None,
+        typer.Option(metavar="DBFS", help="Let the receiver saturate softly at this peak level."),
+    ] = None
+    saturation_lag_us: Annotated[
+        float, typer.Option(metavar="US", help="Let what saturates lag the drive by this long.")
+    ] = 0
+    saturation_asymmetry: Annotated[
+        float, typer.Option(metavar="SHARE", help="Make it lopsided, from -0.5 to 0.5.")
+    ] = 0
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from otoloop.config import Config
 from otoloop.config.model import MAX_DELAY_MS
+from otoloop.core.gains import StageGains
 from otoloop.core.kernel import Pointer, ffi, lib, owned
 from otoloop.core.registry import stage_type
 from otoloop.core.stage import Declaration, Parameter, Setup, Stage
@@ -94,6 +96,10 @@ class Chain:
         }
         kernel = lib.oto_chain_create(ffi.new("oto_chain_settings *", settings))
         return cls(slots, parts, owned(kernel, needs=parts))
+
+    @cached_property
+    def gains(self) -> StageGains:
+        return StageGains(self.slots, self.parts)
 
     def index(self, name: str) -> int:
         return [slot.name for slot in self.slots].index(name)

@@ -151,7 +151,7 @@ class Engine:
             self._commands.ask(Command(lib.OTO_READ_STATUS, self._ear(ear), 0, status))
         else:
             lib.oto_engine_status(self.kernel, self._ear(ear), status)
-        return Status.from_kernel(status)
+        return Status.from_kernel(status, self.state.chain.gains.now(ear))
 
     def change(self, name: str, value: Any, ear: int | None = None, sample: int = 0) -> Change:
         """Change one thing without a click, for one ear or for all, at `sample` or when next

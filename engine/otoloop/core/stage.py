@@ -68,6 +68,10 @@ class Stage(Settings):
         """The most that it gives at each frequency."""
         return np.full(np.shape(frequencies_hz), self.declare(setup).peak_db(ear), float)
 
+    def band_shapes(self, setup: Setup, ear: int, frequencies_hz: ArrayLike) -> NDArray[np.float64]:
+        """Only the compressor has these: [band, frequency], what 1 dB in each band gives."""
+        return np.zeros(0)
+
     def notes(self, meters: Mapping[str, float]) -> list[str]:
         """What the meters say that a user should be told."""
         return []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from otoloop.core.gains import Decibels, believed_margin_db
 from otoloop.core.kernel import Pointer
 from otoloop.units import power_to_db, to_db
 
@@ -23,11 +24,12 @@ class Status:
     howls: int  # times that the guard has cut the gain
 
     @classmethod
-    def from_kernel(cls, status: Pointer) -> "Status":
+    def from_kernel(cls, status: Pointer, stages_db: Decibels) -> "Status":
         powers = status.mic_power, status.cancelled_power, status.receiver_power
         gains = status.gain, status.limiter, status.guard, status.caution, status.sustained
         mic, cancelled, receiver = power_to_db(powers).tolist()
         gain, limiter, guard, caution, sustained = to_db(gains).tolist()
-        margin = float(to_db(status.margin)) if status.margin else None
+        believed_db = believed_margin_db(status.margin, status.stage_gain, stages_db)
+        margin = float(believed_db) if status.margin else None
         reductions = limiter, guard, caution, sustained
         return cls(mic, cancelled, receiver, gain, *reductions, margin, status.sway, status.howls)

@@ -30,6 +30,13 @@ class Audiogram:
     ears: dict[str, Curve]  # air-conduction thresholds in dB HL, by side
     understood: str = ""
 
+    def thresholds(self) -> dict[str, dict[float, float]]:
+        """As plain data, which `fit` and the scores take."""
+        return {
+            side: dict(zip(ear.frequencies_hz, ear.values_db, strict=True))
+            for side, ear in self.ears.items()
+        }
+
 
 def curve(readings: Sequence[Reading], value_of: Callable[[Reading], float], what: str) -> Curve:
     """A masked value takes the place of an unmasked one."""

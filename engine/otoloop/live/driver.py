@@ -264,7 +264,7 @@ class Driver:
 
     def status(self, ear: int) -> Status:
         """As of the last poll. It never waits for the audio thread."""
-        return Status.from_kernel(self._latest.status[ear])
+        return Status.from_kernel(self._latest.status[ear], self.engine.state.chain.gains.now(ear))
 
     def timing(self) -> Timing:
         counts, loads = ffi.new("oto_live_counts *"), np.empty(lib.OTO_LOAD_BINS, np.int64)

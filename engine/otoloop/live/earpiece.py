@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from otoloop.acoustics.saturation import Saturation
 from otoloop.channels import at_microphones
 from otoloop.core.kernel import HOP, Pointer, ffi, lib, owned, vector_target
 from otoloop.errors import OtoloopError
@@ -49,7 +50,8 @@ def check_format(rate_hz: int, block_frames: int, ears: int, microphones: int) -
 class Acoustics:
     """microphone = sound + path * receiver, in C. Paths and sound are at `rate_hz`, and each is
     [sample], [sample, ear] or [sample, channel]. A sound with too few columns for the microphones
-    comes from straight ahead. The first `listen_s` of what reaches the receivers are kept."""
+    comes from straight ahead. The first `listen_s` of what reaches the receivers are kept.
+    Receivers with a `saturation` add 24 frames to the round trip."""
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Acoustics:
         ears: int = 1,
         microphones: int = 1,
         listen_s: float = 0,
+        saturation: Saturation | None = None,
     ) -> None:
         check_format(rate_hz, block_frames, ears, microphones)
         self.microphones, self.channels = microphones, ears * microphones
@@ -74,6 +77,7 @@ class Acoustics:
         self._sound = self._by_channel(sound, from_ahead=True)
         self._heard = np.full((round(listen_s * rate_hz), ears), 0, np.float32)
         self._scene: dict[str, float] = {"path": 0, "sound_gain": 1, "volume": 1}
+        self._saturation = saturation or Saturation()
         self.kernel: Pointer = None
 
     def connect(
@@ -88,6 +92,7 @@ class Acoustics:
             "sound": ffi.from_buffer("float[]", self._sound),
             "sound_frames": len(self._sound),
             "max_shift_frames": round(MAX_SHIFT_S * self.rate_hz),
+            "saturation": self._saturation.kernel_settings(self.rate_hz, lib.OTO_SATURATION_REACH),
             "heard": ffi.from_buffer("float[]", self._heard),
             "heard_frames": len(self._heard),
             "port_buffer": port_buffer,

@@ -1,6 +1,7 @@
 """The figures that sum up a run, from its curves."""
 
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,14 @@ class Figure(NamedTuple):
     label: str
     digits: int
     higher_is_better: bool
+    bounds: tuple[float, float] = (-inf, inf)
 
     def format(self, value: float | None) -> str:
         return "-" if value is None else f"{value:z.{self.digits}f}"
+
+
+def _time(label: str) -> Figure:
+    return Figure(f"{label} (ms)", 0, False, (0, inf))
 
 
 FIGURES = {
@@ -27,19 +33,26 @@ FIGURES = {
     "max_stable_gain_db": Figure("Maximum stable gain (dB)", 1, True),
     "margin_db": Figure("True margin (dB)", 1, True),
     "believed_margin_db": Figure("Believed margin (dB)", 1, True),
-    "start_howl_ms": Figure("Howl before 1 s (ms)", 0, False),
-    "howl_ms": Figure("Howl after 1 s (ms)", 0, False),
-    "unstable_ms": Figure("Margin below 0 (ms)", 0, False),
-    "held_ms": Figure("Gain held down (ms)", 0, False),
-    "guard_ms": Figure("Held by the guard (ms)", 0, False),
-    "caution_ms": Figure("Held by caution (ms)", 0, False),
-    "sustained_ms": Figure("Held by the sustained limit (ms)", 0, False),
-    "limiter_ms": Figure("Limiting (ms)", 0, False),
-    "saturation_ms": Figure("Receiver saturating (ms)", 0, False),
-    "distortion_percent": Figure("Receiver distortion (%)", 1, False),
-    "gain_error_db": Figure("Level error (dB)", 2, False),
-    "hasqi": Figure("HASQI", 3, True),
+    "start_howl_ms": _time("Howl before 1 s"),
+    "howl_ms": _time("Howl after 1 s"),
+    "unstable_ms": _time("Margin below 0"),
+    "held_ms": _time("Gain held down"),
+    "guard_ms": _time("Held by the guard"),
+    "caution_ms": _time("Held by caution"),
+    "sustained_ms": _time("Held by the sustained limit"),
+    "limiter_ms": _time("Limiting"),
+    "saturation_ms": _time("Receiver saturating"),
+    "distortion_percent": Figure("Receiver distortion (%)", 1, False, (0, 100)),
+    "gain_error_db": Figure("Level error (dB)", 2, False, (0, inf)),
+    "hasqi": Figure("HASQI", 3, True, (0, 1)),
+    "haspi": Figure("HASPI", 3, True, (0, 1)),
+    "listener_hasqi": Figure("HASQI for the listener", 3, True, (0, 1)),
+    "stoi": Figure("STOI", 3, True, (0, 1)),
+    "estoi": Figure("ESTOI", 3, True, (0, 1)),
+    "usable_gain_db": Figure("Usable gain over no canceller (dB)", 1, True),
+    "highest_gain_db": Figure("Highest usable gain (dB)", 1, True),
 }
+LISTENER = {"haspi": "haspi", "hasqi": "listener_hasqi", "stoi": "stoi", "estoi": "estoi"}
 SETTLED = ("asg_db", "misalignment_db", "max_stable_gain_db", "margin_db", "believed_margin_db")
 NEED_SOUND = ("start_howl_ms", "howl_ms", "distortion_percent", "gain_error_db")
 TAKERS = {  # all that can take level, each with a curve NAME_db and a figure NAME_ms
@@ -90,12 +103,15 @@ def level_notes(curves: dict[str, Values], frame_s: float) -> list[str]:
     ]
 
 
-def worse_of(ears: list[Figures]) -> Figures:
-    def worse(name: str) -> float | None:
-        known = [value for ear in ears if (value := ear[name]) is not None]
-        return (min if FIGURES[name].higher_is_better else max)(known) if known else None
+def of_both(ears: list[Figures]) -> Figures:
+    """The worse of each figure, but the better of the listener's scores."""
 
-    return {name: worse(name) for name in FIGURES}
+    def chosen(name: str) -> float | None:
+        known = [value for ear in ears if (value := ear.get(name)) is not None]
+        is_lowest = FIGURES[name].higher_is_better != (name in LISTENER.values())
+        return (min if is_lowest else max)(known) if known else None
+
+    return {name: chosen(name) for name in FIGURES}
 
 
 def _mean(values: Values) -> float | None:

@@ -1,5 +1,6 @@
 """A researcher's own canceller, written in Python, behind the kernel's canceller interface."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -77,6 +78,14 @@ class Adapter:
             raise OtoloopError(f"{self.name} diverged: it gave NaN, infinite or huge values.")
         _floats(span.cancelled + first, count)[:] = cancelled
         self._reversed[::-1] = self._canceller.filter
+
+
+def adapters_for(maker: Callable[[], Canceller] | None, channels: int) -> list[Adapter]:
+    if maker is not None and not callable(maker):
+        raise OtoloopError(
+            "Pass the canceller's class, or a function that makes one for each microphone."
+        )
+    return [Adapter(maker()) for _ in range(channels)] if maker else []
 
 
 def _floats(pointer: Pointer, count: int) -> NDArray[np.float32]:

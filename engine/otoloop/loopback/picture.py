@@ -40,7 +40,9 @@ def draw_run(result: Result) -> "Figure":
     panels = figure.subplots(3, ears, sharex=True, squeeze=False, height_ratios=[3, 3, 2])
     for ear, column in enumerate(panels.T):
         curves = {name: curve[:, ear] for name, curve in result.frames.items()}
-        _draw_ear(list(column), curves, result.times_s.astype(np.float32))
+        _draw_ear(
+            list(column), curves, result.times_s.astype(np.float32), bool(result.config.fitting)
+        )
         _mark_paths(list(column), result)
         _mark_changes(list(column), result, ear)
         side = f", {EAR_NAMES[ear]} ear" * (ears == 2)
@@ -59,7 +61,9 @@ def thinned(curve: Values, keep: Callable[..., Any] = np.fmax.reduceat) -> Value
     return np.asarray(keep(curve, np.arange(0, len(curve), ceil(len(curve) / MOST_POINTS))))
 
 
-def _draw_ear(panels: list["Axes"], curves: dict[str, Values], times_s: Values) -> None:
+def _draw_ear(
+    panels: list["Axes"], curves: dict[str, Values], times_s: Values, is_shaped: bool
+) -> None:
     levels, gains, misalignment = panels
     lowest = np.fmin.reduceat
     time = thinned(times_s, lowest)
@@ -80,23 +84,43 @@ def _draw_ear(panels: list["Axes"], curves: dict[str, Values], times_s: Values) 
     typical_dbfs = min(float(mean_level_db(ideal_dbfs)), float(np.percentile(heard_dbfs, 75)) + 25)
     levels.set(ylabel="Receiver level (dBFS)", ylim=(max(typical_dbfs - 45, -160), 3))
 
-    stable_db, gain_db = curves["max_stable_gain_db"], curves["gain_db"]
-    alone_db, believed_db = curves["uncancelled_gain_db"], gain_db + curves["believed_margin_db"]
-    gains.plot(time, thinned(stable_db, lowest), "C0", label="stable gain")
-    if np.isfinite(believed_db).any():
-        gains.plot(time, thinned(believed_db, lowest), "C1", lw=0.8, label="as believed")
-    gains.plot(time, thinned(alone_db, lowest), "0.5", ls="--", label="with no canceller")
-    gains.plot(time, thinned(gain_db, lowest), "k", lw=1, label="gain in force")
-    usual_db = max(np.percentile(gain_db, 25), gain_db.max() - 60)  # a mute is off the scale
-    bottom_db = np.nanmin([usual_db, stable_db.min(), np.fmin.reduce(alone_db)]) - 10
-    gains.set(ylabel="Gain (dB)", ylim=(bottom_db, max(gain_db.max(), stable_db.max()) + 6))
-
+    (_draw_margins if is_shaped else _draw_gains)(gains, curves, time)
     misalignment.plot(time, thinned(curves["misalignment_db"]), "C0")
     misalignment.set_ylabel("Misalignment (dB)")
     for axes in (levels, gains):
         axes.legend(**LEGEND)
     for axes in panels:
         axes.grid(alpha=0.25)
+
+
+def _draw_gains(axes: "Axes", curves: dict[str, Values], time: Values) -> None:
+    stable_db, gain_db = curves["max_stable_gain_db"], curves["gain_db"]
+    alone_db, believed_db = curves["uncancelled_gain_db"], gain_db + curves["believed_margin_db"]
+    _draw_stable(axes, time, stable_db, believed_db, alone_db, "stable gain")
+    axes.plot(time, thinned(gain_db, np.fmin.reduceat), "k", lw=1, label="gain in force")
+    usual_db = max(np.percentile(gain_db, 25), gain_db.max() - 60)  # a mute is off the scale
+    bottom_db = np.nanmin([usual_db, stable_db.min(), np.fmin.reduce(alone_db)]) - 10
+    axes.set(ylabel="Gain (dB)", ylim=(bottom_db, max(gain_db.max(), stable_db.max()) + 6))
+
+
+def _draw_margins(axes: "Axes", curves: dict[str, Values], time: Values) -> None:
+    """A fitting has no one gain to draw."""
+    true_db, alone_db = curves["margin_db"], curves["uncancelled_margin_db"]
+    _draw_stable(axes, time, true_db, curves["believed_margin_db"], alone_db, "margin")
+    axes.axhline(0, color="k", lw=1)
+    known_db = np.r_[0, true_db[np.isfinite(true_db)]]
+    bottom_db = np.fmin.reduce(np.r_[known_db, alone_db])
+    axes.set(ylabel="Margin (dB)", ylim=(bottom_db - 3, max(np.percentile(known_db, 95), 0) + 6))
+
+
+def _draw_stable(
+    axes: "Axes", time: Values, true_db: Values, believed_db: Values, alone_db: Values, label: str
+) -> None:
+    lowest = np.fmin.reduceat
+    axes.plot(time, thinned(true_db, lowest), "C0", label=label)
+    if np.isfinite(believed_db).any():
+        axes.plot(time, thinned(believed_db, lowest), "C1", lw=0.8, label="as believed")
+    axes.plot(time, thinned(alone_db, lowest), "0.5", ls="--", label="with no canceller")
 
 
 def _mark_paths(panels: list["Axes"], result: Result) -> None:

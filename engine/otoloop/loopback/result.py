@@ -11,12 +11,22 @@ from numpy.typing import NDArray
 from otoloop.config import Config
 from otoloop.core.engine import Engine
 from otoloop.errors import OtoloopError
-from otoloop.loopback.figures import FIGURES, NEED_SOUND, Figures, level_notes, sum_up, worse_of
+from otoloop.loopback.figures import (
+    FIGURES,
+    LISTENER,
+    NEED_SOUND,
+    Figures,
+    level_notes,
+    of_both,
+    sum_up,
+)
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import Change, PathSchedule
+from otoloop.loopback.search import Found
 from otoloop.loopback.source import Source
-from otoloop.metrics.feedback import Values, howl_threshold_db
-from otoloop.metrics.hasqi import SHORTEST_S, hasqi
+from otoloop.metrics.feedback import Values, howling
+from otoloop.metrics.listener import listener_scores
+from otoloop.metrics.scores import score
 from otoloop.sound import Samples, read_sound
 
 EAR_NAMES = ("left", "right")
@@ -37,15 +47,15 @@ class Result:
     frame_s: float
     frames: dict[str, Values]  # the curves, always as [frame, ear]
     signals: dict[str, Samples]
-    excerpt: dict[str, Samples]  # "heard" and "ideal", as [sample, ear]
+    excerpt: dict[str, Samples]  # "heard", "ideal" and the clean "sound", as [sample, ear]
     excerpt_s: tuple[float, float]
+    found: Found | None = None
     folder: Path | None = None
     files: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         allowed_dbfs = self.frames["ideal_dbfs"] + self.frames["sustained_db"]
-        howling = self.frames["receiver_dbfs"] > howl_threshold_db(allowed_dbfs)
-        self.frames["howling"] = howling.astype(np.float32)
+        self.frames["howling"] = howling(self.frames["receiver_dbfs"], allowed_dbfs)
 
     def __repr__(self) -> str:
         return f"<loopback.Result {self.summary}>"
@@ -66,7 +76,7 @@ class Result:
         aid = (
             "a fitting" if self.config.fitting else f"{self.config.forward.gain_db:.1f} dB of gain"
         )
-        return (
+        return self._verdict + (
             f"{self.source.seconds:.1f} s through {aid}. With no canceller, the first path is"
             f" stable up to {self.paths.stable_gain_db(0):.1f} dB."
         )
@@ -93,7 +103,7 @@ class Result:
 
     @cached_property
     def unscored(self) -> list[Figures]:
-        """Each ear's figures but for HASQI, which is slow."""
+        """Each ear's figures but for the scores, which are slow."""
         by_ear = ({n: c[:, ear] for n, c in self.frames.items()} for ear in range(self.config.ears))
         return [
             sum_up(curves, self.frame_s, self.paths.starts_s)
@@ -103,12 +113,22 @@ class Result:
 
     @cached_property
     def ears(self) -> list[Figures]:
-        return [figures | {"hasqi": self._hasqi(ear)} for ear, figures in enumerate(self.unscored)]
+        scene, config = self.scene, self.config
+        sound, ideal, heard = (self.excerpt[name] for name in ("sound", "ideal", "heard"))
+        ears = []
+        for ear, scores in enumerate(
+            listener_scores(scene.scores, sound, heard, config, scene.audiogram)
+        ):
+            figures = self.unscored[ear] | (self.found._asdict() if self.found else {})
+            figures |= score(["hasqi"] * scene.hasqi, ideal[:, ear], heard[:, ear], config.rate_hz)
+            figures |= {LISTENER[name]: value for name, value in scores.items()}
+            ears.append({name: figures.get(name) for name in FIGURES})
+        return ears
 
     @property
     def summary(self) -> Figures:
-        """With two ears, the worse of each figure."""
-        return worse_of(self.ears)
+        """With two ears, the worse of each figure; but a listener's scores are the better ear's."""
+        return of_both(self.ears)
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A header, and a row for each figure that is known."""
@@ -154,11 +174,25 @@ class Result:
             raise OtoloopError("This run was told not to keep its signals.")
         return _mono_if_one(read_sound(self.folder / f"{name}.wav")[0])
 
-    def _hasqi(self, ear: int) -> float | None:
-        ideal, heard = self.excerpt["ideal"][:, ear], self.excerpt["heard"][:, ear]
-        rate_hz = self.config.rate_hz
-        can_score = len(ideal) >= SHORTEST_S * rate_hz and ideal.std() > 0
-        return hasqi(ideal, heard, rate_hz) if self.scene.hasqi and can_score else None
+    @property
+    def _verdict(self) -> str:
+        if not self.found:
+            return ""
+        over_db, gain_db, at_limit = self.found
+        if self.config.fitting:
+            spare_db = gain_db - self.config.forward.gain_db
+            bears = (
+                f"has {spare_db:.1f} dB to spare"
+                if spare_db >= 0
+                else f"needs {-spare_db:.1f} dB less"
+            )
+            where = f"The fitting {bears}"
+        else:
+            where = f"That is {gain_db:.1f} dB in all"
+        return (
+            f"Usable gain: {'at least ' * at_limit}{over_db:g} dB more than the worst path bears"
+            f" with no canceller. {where}. "
+        )
 
 
 def _mono_if_one(values: Values) -> Values:

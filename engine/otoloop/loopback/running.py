@@ -1,7 +1,7 @@
 """One loopback run, from the user's inputs to its result."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import ceil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from otoloop.config import Config, load_config
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
+from otoloop.loopback.closing import Progress, Sink, close_loop
 from otoloop.loopback.inputs import aid_files, path_files
-from otoloop.loopback.loop import FRAMES_A_BLOCK, Loop
-from otoloop.loopback.own import Adapter, Canceller
+from otoloop.loopback.loop import Loop
+from otoloop.loopback.own import Canceller
 from otoloop.loopback.result import Result
-from otoloop.loopback.saving import Destination, Sink, columns
+from otoloop.loopback.saving import Destination, columns
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import (
     Change,
@@ -24,17 +25,17 @@ from otoloop.loopback.schedule import (
     schedule_changes,
     schedule_paths,
 )
+from otoloop.loopback.search import Trials
 from otoloop.loopback.source import Source
-from otoloop.metrics.feedback import Values
-from otoloop.metrics.hasqi import require_hasqi
+from otoloop.metrics.listener import thresholds_by_ear
+from otoloop.metrics.scores import require
 from otoloop.offline.post import RECORDED
 from otoloop.settings import validated
 from otoloop.sound import Samples
 
 EXCERPT_S, LEAD_IN_S, LONGEST_EXCERPT_S = 5, 2, 60
 FADE_IN_S = 0.5
-
-Progress = Callable[[float], None]
+SEARCH_NOISE_DB = -40  # no microphone is silent, and a canceller learns from its noise
 
 
 def run(
@@ -64,8 +65,11 @@ def run(
     """
     named = [] if isinstance(config, Config) else [config]
     config, settings = load_config(config, overrides), validated(Scene, scene)
-    if settings.hasqi:
-        require_hasqi()
+    require({*settings.scores, *["hasqi"] * settings.hasqi})
+    if settings.scores:
+        thresholds_by_ear(settings.audiogram, config)
+    if settings.find_gain and settings.noise_db is None:
+        settings = settings.model_copy(update={"noise_db": SEARCH_NOISE_DB})
     source = Source(sound, config, settings)
     schedule = schedule_paths(paths, config, source.seconds)
     timed = schedule_changes(changes, source.seconds)
@@ -74,27 +78,35 @@ def run(
             raise OtoloopError("over_db sets a flat gain, but this configuration has a fitting.")
         gain_db = schedule.stable_gain_db(0) + settings.over_db
         config = config.updated({"forward.gain_db": gain_db})
-    adapters = [Adapter(_made(canceller)) for _ in range(config.channels)] if canceller else []
-    loop = Loop(config, settings, schedule, timed, [a.pointer for a in adapters] or None)
     louder = [config.updated({"forward.gain_db": c.value}) for c in timed if c.name == "gain_db"]
     chosen = {str(c.value).lower() for c in timed if c.name == "program"}
     louder += [config.program(name) for name in config.programs if name.lower() in chosen]
-    source.set_level(max(c.forward.gain_db for c in [config, *louder]))
+    if not (settings.find_gain and settings.level == "auto") or config.fitting:
+        source.set_level(max(c.forward.gain_db for c in [config, *louder]))
+    make_loop = partial(Loop, scene=settings, paths=schedule, changes=timed, canceller=canceller)
+    loop = make_loop(config)
     inputs = [source.file, *named, *path_files(schedule.names), *aid_files(config, timed)]
     destination = Destination(out, config, picture, report, save_path, inputs, overwrite)
 
     span = _excerpt(settings, schedule, source.seconds, config.rate_hz)
-    excerpt = {name: _silence(name, len(span), config) for name in ("heard", "ideal")}
+    found, tell = None, progress or (lambda done: None)
+    if settings.find_gain:
+        trials = Trials(config, source, settings, make_loop, tell)
+        found, tell = trials.search(loop, schedule, timed), trials.tell
+        if not config.fitting:  # which is run as prescribed
+            config, source = trials.at(found.highest_gain_db)
+            loop = make_loop(config)
+    excerpt = {name: _silence(name, len(span), config) for name in ("heard", "ideal", "sound")}
     kept = RECORDED if keep_signals and out is None else ()
     signals = {name: _silence(name, source.length, config) for name in kept}
     with destination.drafting():
         with destination.signals(source.length) as write:
             sinks = [write, _into(signals, 0), _into(excerpt, span.start)]
-            curves = _close_loop(loop, source, adapters, sinks, progress or (lambda done: None))
+            curves = close_loop(loop, source, tell, sinks)
         failed, engine_notes = loop.finish()
         result = Result(
             engine=loop.engine,
-            canceller=adapters[0].name if adapters else Path(config.canceller.rule).name,
+            canceller=loop.adapters[0].name if canceller else Path(config.canceller.rule).name,
             scene=settings.model_copy(update={"round_trip": loop.round_trip}),
             source=source,
             paths=schedule,
@@ -105,38 +117,11 @@ def run(
             frames=curves,
             signals=signals,
             excerpt=excerpt,
+            found=found,
             excerpt_s=(span.start / config.rate_hz, span.stop / config.rate_hz),
         )
         destination.save(result)
     return result
-
-
-def _close_loop(
-    loop: Loop, source: Source, adapters: list[Adapter], sinks: list[Sink], progress: Progress
-) -> dict[str, Values]:
-    shape = ceil(source.length / loop.frame), loop.engine.config.ears
-    curves: dict[str, Values] = {}
-    size = FRAMES_A_BLOCK * loop.frame
-    for index, sound in enumerate(source.blocks(size)):
-        signals, parts = loop.advance(sound)
-        for adapter in adapters:
-            adapter.check()
-        curves = curves or {name: np.empty(shape, np.float32) for name in parts}
-        for name, part in parts.items():
-            curves[name][index * FRAMES_A_BLOCK :][: len(part)] = part
-        for name, signal in signals.items():
-            for sink in sinks:
-                sink(name, index * size, signal)
-        progress((index * size + len(sound)) / source.length)
-    return curves
-
-
-def _made(canceller: Callable[[], Canceller]) -> Canceller:
-    if not callable(canceller):
-        raise OtoloopError(
-            "Pass the canceller's class, or a function that makes one for each microphone."
-        )
-    return canceller()
 
 
 def _excerpt(scene: Scene, paths: PathSchedule, seconds: float, rate_hz: int) -> range:

@@ -1,6 +1,6 @@
 """The files that a run is saved as."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,16 @@ from numpy.typing import NDArray
 from otoloop.config import Config
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, replacing, to_json, write_text
+from otoloop.loopback.closing import Sink
 from otoloop.loopback.picture import draw_run
 from otoloop.loopback.result import Result
 from otoloop.offline.post import RECORDED, check_post, run_post
 from otoloop.outputs import Output
 from otoloop.pictures import save_figure
 from otoloop.settings import to_yaml
-from otoloop.sound import Samples, create_sound
+from otoloop.sound import create_sound
 
 CSV_ROWS = 4096  # written at a time
-
-Sink = Callable[[str, int, Samples], None]  # a signal's name, a sample, and what starts there
 
 
 def columns(signal: str, config: Config) -> int:
@@ -82,7 +81,7 @@ class Destination:
         if self._save_path:
             result.engine.save_path(self._path.draft(self._save_path))
         if self._folder:
-            write_text(self._draft("config.yaml"), to_yaml(self._config))
+            write_text(self._draft("config.yaml"), to_yaml(result.config))
             _save_curves(result, self._draft("metrics.csv"))
             write_text(self._draft("summary.json"), to_json(result.describe()) + "\n")
             run_post(self._config.post, self._draft("config.yaml").parent)

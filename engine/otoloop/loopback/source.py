@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from copy import copy
 from math import ceil
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,13 +62,11 @@ class Source:
 
     def set_level(self, gain_db: float) -> None:
         """Apply the scene's `level`, for an aid whose flat gain reaches `gain_db`."""
-        level = self._scene.level
+        level, is_heard = self._scene.level, self._config.fitting or self._scene.scores
         if not isinstance(level, str):
             self.scaled_db = level - self.level_dbfs
         elif level == "auto":
-            self.scaled_db, why = (
-                self._for_fitting() if self._config.fitting else self._for(gain_db)
-            )
+            self.scaled_db, why = self._for_fitting() if is_heard else self._for(gain_db)
             if self.scaled_db:
                 self._level_notes.append(
                     f"The sound was lowered by {-self.scaled_db:.1f} dB, to"
@@ -74,9 +74,14 @@ class Source:
                     " Level 'keep' leaves it as it is."
                 )
         self.level_dbfs += self.scaled_db
-        if self._config.fitting:
+        if is_heard:
             level_db_spl = self.level_dbfs + self._config.calibration.mic_db_spl
-            self._level_notes.append(f"The fitting hears the sound at {level_db_spl:.0f} dB SPL.")
+            self._level_notes.append(f"The aid hears the sound at {level_db_spl:.0f} dB SPL.")
+
+    def scaled(self, by_db: float) -> Self:
+        other = copy(self)
+        other.scaled_db, other.level_dbfs = self.scaled_db + by_db, self.level_dbfs + by_db
+        return other
 
     def _for(self, gain_db: float) -> tuple[float, str]:
         room_db = self._config.limiter.ceiling_dbfs - gain_db
@@ -92,19 +97,20 @@ class Source:
             return 0, ""
         return TALKING_DB_SPL - level_db_spl, f"because it stood for {level_db_spl:.0f} dB SPL"
 
-    def blocks(self, size: int) -> Iterator[Samples]:
-        """The whole run as [sample, channel], in blocks of `size` and a shorter last one."""
+    def blocks(self, size: int) -> Iterator[tuple[Samples, Samples]]:
+        """The whole run as [sample, channel], clean and with the microphones' noise, in blocks of
+        `size` and a shorter last one."""
         scale = np.float32(from_db(self.scaled_db))
         random = np.random.default_rng([self._scene.seed, 1])
         passes = (b for _ in range(ceil(self.length / self._own_length)) for b in self._once())
         config = self._config
         heard = at_microphones(passes, self._copies, config.rate_hz)
         for block in _recut(heard, size, self.length):
-            block = np.tile(block, config.channels // block.shape[1]) * scale
+            clean = block = np.tile(block, config.channels // block.shape[1]) * scale
             if self._scene.noise_db is not None:
                 noise_rms = np.float32(from_db(self.level_dbfs + self._scene.noise_db))
-                block += noise_rms * random.standard_normal(block.shape, np.float32)
-            yield block
+                block = clean + noise_rms * random.standard_normal(block.shape, np.float32)
+            yield clean, block
 
     def _once(self) -> Iterator[Samples]:
         if self._held is not None:

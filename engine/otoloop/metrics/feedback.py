@@ -7,7 +7,7 @@ Responses have their taps along the last axis; levels have their frames along th
 import numpy as np
 from numpy.typing import NDArray
 
-from otoloop.units import power_to_db
+from otoloop.units import from_db, power_to_db
 
 Values = NDArray[np.float32]
 
@@ -17,17 +17,25 @@ QUIETEST_HOWL_DBFS = -90
 FLOOR_BELOW_DB = 60  # levels further down than this count as silence
 
 
-def peak_db(responses: Values) -> Values:
-    """The highest gain at any frequency. Its negative is the maximum stable gain."""
+def peak_db(responses: Values, gains_db: Values | None = None) -> Values:
+    """The highest gain at any frequency. Its negative is the maximum stable gain or, through
+    gains_db[..., point] from 0 Hz to half the rate, the margin."""
     size = max(1024, 1 << (3 * responses.shape[-1]).bit_length())
     rows = responses.reshape(-1, responses.shape[-1])
+    if gains_db is not None:
+        points = gains_db.shape[-1]
+        gains = np.broadcast_to(from_db(gains_db), (*responses.shape[:-1], points))
+        gains, nearest = gains.reshape(-1, points), np.linspace(0.5, points - 0.5, size // 2 + 1)
     batch = max(1, (1 << 16) // size)  # small enough to stay in the cache
     padded = np.zeros((batch, size), np.float32)
     peaks = np.empty(len(rows), np.float32)
     for first in range(0, len(rows), batch):
         part = rows[first : first + batch]
         padded[: len(part), : rows.shape[1]] = part
-        peaks[first : first + batch] = np.abs(np.fft.rfft(padded[: len(part)])).max(axis=1)
+        spectra = np.abs(np.fft.rfft(padded[: len(part)]))
+        if gains_db is not None:
+            spectra *= gains[first : first + batch, nearest.astype(int)]
+        peaks[first : first + batch] = spectra.max(axis=1)
     return _decibels(peaks.reshape(responses.shape[:-1]) ** 2)
 
 
@@ -60,6 +68,10 @@ def howl_threshold_db(ideal_db: Values) -> Values:
     nearby = np.maximum(np.maximum(padded[:-2], padded[2:]), ideal_db)
     audible = np.maximum(mean_level_db(ideal_db) - AUDIBLE_BELOW_DB, QUIETEST_HOWL_DBFS)
     return np.asarray(np.maximum(nearby + HOWL_ABOVE_DB, audible))
+
+
+def howling(played_db: Values, ideal_db: Values) -> Values:
+    return (played_db > howl_threshold_db(ideal_db)).astype(np.float32)
 
 
 def gain_error_db(heard_db: Values, ideal_db: Values) -> Values:

@@ -8,13 +8,11 @@ from functools import cached_property
 from importlib.metadata import version
 from math import ceil
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
 
 from otoloop import loopback
-from otoloop.config.model import MAX_GAIN_DB
 from otoloop.config.steps import CODE_SUFFIXES
 from otoloop.core.registry import built_in_stages
 from otoloop.errors import OtoloopError
@@ -26,13 +24,10 @@ from otoloop.plugins.building import files_read
 from otoloop.sound import Samples
 from otoloop.study.cases import Case
 from otoloop.study.imports import imported_files
-from otoloop.study.settings import Search
 from otoloop.study.variants import Variant
 
 CURVES = ("misalignment_db", "asg_db")
 CURVE_POINTS = 500
-SEARCHED_OVER_DB = -10, 60
-LIMITED = ("howl_ms", "gain_error_db")
 
 
 @dataclass
@@ -49,7 +44,6 @@ class Job:
     variant: Variant
     case: Case
     changes: list[str]
-    search: Search | None
     listened: bool  # the report plays it
 
     def __str__(self) -> str:
@@ -85,7 +79,7 @@ class Job:
             variant.scene.model_dump() | {"seed": self.seed},
             own and [own.name, own.source, joblib.hash(own.options)],
             [self.case.sound.label, self.case.path.label, *map(digest, self.files)],
-            [self.changes, self.search and self.search.model_dump()],
+            self.changes,
         ]
         return hashlib.sha256(to_json(identity).encode()).hexdigest()[:24]
 
@@ -100,10 +94,12 @@ def program_digest() -> str:
 def run_job(job: Job) -> Outcome:
     """Never raises for a fault of the run, so that the other runs go on."""
     try:
-        result, found = _search(job, job.search) if job.search else (_run(job), {})
+        result = _run(job)
         used = {"gain_db": result.config.forward.gain_db, "level_dbfs": result.source.level_dbfs}
+        if result.found:
+            used["highest_over_db"] = result.found.highest_gain_db - result.paths.stable_gain_db(0)
         return Outcome(
-            [used | found | ear for ear in result.ears],
+            [used | ear for ear in result.ears],
             result.engine_notes + result.source.channel_notes + result.paths.notes.assumed,
             _arrays(job, result),
             imported_files() | files_read() if job.runs_own_code else {},
@@ -116,9 +112,9 @@ def run_job(job: Job) -> Outcome:
         return Outcome(error=f"{type(error).__name__}: {error} ({where})")
 
 
-def _run(job: Job, **scene: Any) -> loopback.Result:
+def _run(job: Job) -> loopback.Result:
     variant = job.variant
-    scene = variant.scene.model_dump() | {"seed": job.seed} | scene
+    scene = variant.scene.model_dump() | {"seed": job.seed}
     result = loopback.run(
         job.case.sound.texts[0],
         job.case.path.texts,
@@ -133,34 +129,6 @@ def _run(job: Job, **scene: Any) -> loopback.Result:
     return result
 
 
-def _search(job: Job, search: Search) -> tuple[loopback.Result, dict[str, float | None]]:
-    """Bisect for the highest gain that is delivered with no howl, and return that run."""
-
-    def is_stable(result: loopback.Result) -> bool:
-        if result.source.seconds < 2:
-            raise OtoloopError("A search needs at least 2 s of sound.")
-        howl_ms, error_db = (max(ear[name] or 0 for ear in result.unscored) for name in LIMITED)
-        return howl_ms <= search.howl_ms and error_db <= search.level_error_db
-
-    lowest_db, highest_db = SEARCHED_OVER_DB
-    best = _run(job, over_db=lowest_db)
-    if not is_stable(best):
-        raise OtoloopError(f"Not stable even {-lowest_db} dB below the path's stable gain.")
-    span_db = min(highest_db - lowest_db, MAX_GAIN_DB - best.config.forward.gain_db)
-    stable, unstable = 0, int(span_db / search.step_db) + 1
-    while unstable - stable > 1:
-        middle = (stable + unstable) // 2
-        tried = _run(job, over_db=lowest_db + middle * search.step_db)
-        if is_stable(tried):
-            stable, best = middle, tried
-        else:
-            unstable = middle
-    return best, {
-        "highest_gain_db": best.config.forward.gain_db,
-        "highest_over_db": best.scene.over_db,
-    }
-
-
 def _arrays(job: Job, result: loopback.Result) -> dict[str, Samples]:
     times_s = result.times_s
     kept = slice(None, None, ceil(len(times_s) / CURVE_POINTS))
@@ -168,5 +136,5 @@ def _arrays(job: Job, result: loopback.Result) -> dict[str, Samples]:
     arrays["times_s"] = times_s[kept].astype(np.float32)
     if job.listened:
         ideal, rate_hz = result.excerpt["ideal"], result.config.rate_hz
-        arrays |= {name: for_listening(x, ideal, rate_hz) for name, x in result.excerpt.items()}
+        arrays |= {x: for_listening(result.excerpt[x], ideal, rate_hz) for x in ("ideal", "heard")}
     return arrays

@@ -20,12 +20,9 @@ from otoloop.study.statistics import Estimate, estimate
 from otoloop.study.store import Store
 from otoloop.study.variants import Variant
 
-ALL_FIGURES = {
-    "highest_gain_db": Figure("Highest stable gain (dB)", 1, True),
-    "highest_over_db": Figure("Over no canceller (dB)", 1, True),
-    **FIGURES,
-}
+ALL_FIGURES = FIGURES | {"highest_over_db": Figure("Gain over the first path's (dB)", 1, True)}
 MAIN_FIGURES = (
+    "usable_gain_db",
     "highest_gain_db",
     "asg_db",
     "misalignment_db",

@@ -1,11 +1,11 @@
 """Every key of a study file. A study also takes each key of a loopback scene."""
 
 from os import PathLike, fspath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from otoloop.loopback.scene import Scene
+from otoloop.loopback.scene import Scene, SearchOrNot
 from otoloop.settings import Settings
 
 
@@ -35,14 +35,6 @@ class Aid(Settings):
         return {"config": entry} if isinstance(entry, str) else entry
 
 
-class Search(Settings):
-    howl_ms: float = Field(50, ge=0, description="Howl allowed after the first second, in ms.")
-    level_error_db: float = Field(
-        1.5, gt=0, description="Mean level error allowed, in dB, so that the gain is delivered."
-    )
-    step_db: float = Field(1, ge=0.1, le=10, description="Resolution of the search, in dB.")
-
-
 class Study(Scene):
     format: int = Field(1, ge=1, le=1, description="Version of this file format.")
     title: str = Field("Study", description="The report's title.", coerce_numbers_to_str=True)
@@ -64,16 +56,14 @@ class Study(Scene):
         "all", description="Every sound with every path, or each sound with the next path in turn."
     )
     repeats: int = Field(1, ge=1, le=10_000, description="Runs of each case, with seeds in a row.")
-    search: Search | None = Field(
-        None, description="Find the highest stable gain of each case: true, or its keys."
-    )
+    search: SearchOrNot = Field(None, description="Another name for find_gain.")
+
+    @model_validator(mode="after")
+    def _searches(self) -> Self:
+        vars(self)["find_gain"] = self.find_gain or self.search
+        return self
 
     @field_validator("paths", mode="before")
     @classmethod
     def _as_groups(cls, paths: Any) -> Any:
         return {str(k): v for k, v in paths.items()} if isinstance(paths, dict) else {"": paths}
-
-    @field_validator("search", mode="before")
-    @classmethod
-    def _as_section(cls, search: Any) -> Any:
-        return {"true": {}, "false": None}.get(str(search).lower(), search)

@@ -7,7 +7,7 @@ from typing import Any
 
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, existing_file, file_digest
-from otoloop.metrics.hasqi import require_hasqi
+from otoloop.metrics.scores import require
 from otoloop.outputs import Output
 from otoloop.settings import merged, read_yaml, validated
 from otoloop.study.cases import find_cases
@@ -102,12 +102,11 @@ def _overridden(keys: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
 def _plan(study: Study, folder: Path, data: list[Path]) -> list[Job]:
     cases = find_cases(study, [*data, folder])
     variants = find_variants(study, folder, len(cases))
-    if any(variant.scene.hasqi for variant in variants):
-        require_hasqi()
+    require({name for x in variants for name in (*x.scene.scores, *["hasqi"] * x.scene.hasqi)})
     firsts = {case.group: case for case in reversed(cases)}
     played = {firsts[group] for group in list(study.paths)[:MOST_PLAYED_GROUPS]}
     return [
-        Job(variant, case, study.changes, study.search, index < MOST_PLAYERS and case in played)
+        Job(variant, case, study.changes, index < MOST_PLAYERS and case in played)
         for case in cases
         for index, variant in enumerate(variants)
     ]

@@ -1,5 +1,6 @@
 """`otoloop earpiece`: a software earpiece on a JACK server of its own."""
 
+from dataclasses import asdict
 from math import inf
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +15,9 @@ app = typer.Typer()
 
 
 @app.command("earpiece")
+@options.grouped
 def earpiece_command(
+    *,
     sound: Annotated[
         Path | None, typer.Argument(help="Played for ever; by default, synthetic speech.")
     ] = None,
@@ -30,6 +33,7 @@ def earpiece_command(
     block: Annotated[int, typer.Option(metavar="FRAMES", help="The server's period.")] = 64,
     ears: Annotated[int, typer.Option(help="1 or 2.")] = 2,
     microphones: Annotated[int, typer.Option(help="1 to 3 an ear.")] = 1,
+    saturation: options.Saturation,
     seconds: Annotated[float, typer.Option(help="Stop after this long.", show_default=False)] = inf,
     json: options.Json = False,
 ) -> None:
@@ -42,10 +46,12 @@ def earpiece_command(
     from contextlib import suppress
     from itertools import cycle
 
+    from otoloop.acoustics.saturation import Saturation
     from otoloop.demo import SPEECH_FILE
     from otoloop.live.earpiece import NAME, SoftwareEarpiece, at_level, check_format
     from otoloop.live.ending import ending_well
     from otoloop.paths import read_paths
+    from otoloop.settings import validated
     from otoloop.sound import read_sound
 
     if not (every > 0 and seconds > 0):
@@ -59,7 +65,13 @@ def earpiece_command(
         note(each.understood)
     taps = [each.taps for each in stored]
     earpiece = SoftwareEarpiece(
-        taps, samples, rate_hz=rate, block_frames=block, ears=ears, microphones=microphones
+        taps,
+        samples,
+        rate_hz=rate,
+        block_frames=block,
+        ears=ears,
+        microphones=microphones,
+        saturation=validated(Saturation, asdict(saturation)),
     )
     with suppress(KeyboardInterrupt), ending_well(), earpiece:
         server = earpiece.server.name

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from otoloop.cli.options import Json, Overwrite, Picture
+from otoloop.cli.options import Json, Overwrite, Picture, grouped
 from otoloop.cli.output import print_json, print_table, progress_bar
+from otoloop.cli.score_options import Scoring
 
 app = typer.Typer()
 
@@ -14,7 +15,9 @@ COLUMNS = {"sdr_db": "SDR", "sir_db": "SIR", "sar_db": "SAR", "si_sdr_db": "SI-S
 
 
 @app.command()
+@grouped
 def evaluate(
+    *,
     reference: Annotated[
         list[Path], typer.Option(metavar="FILE", help="A true source; repeat for each.")
     ],
@@ -25,24 +28,45 @@ def evaluate(
         bool, typer.Option("--match/--in-order", help="Pair the files by best SIR, or as given.")
     ] = True,
     hasqi: Annotated[
-        bool | None, typer.Option(help="Add HASQI, which is slow. On if its extra is installed.")
+        bool | None, typer.Option(help="Add HASQI, which is slow. By default, if installed.")
+    ] = None,
+    scoring: Scoring,
+    db_spl: Annotated[
+        float | None,
+        typer.Option("--db-spl", metavar="DB", help="The reference's level; 65 by default."),
+    ] = None,
+    full_scale_db_spl: Annotated[
+        float | None,
+        typer.Option(metavar="DB", help="The level of an estimate of RMS 1, if on its own scale."),
     ] = None,
     picture: Picture = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score estimates against references: SDR, SIR, SAR, SI-SDR and HASQI."""
+    """Score estimates against references: SDR, SIR, SAR, SI-SDR, HASPI, HASQI, STOI and ESTOI."""
     from otoloop import offline
-    from otoloop.metrics.hasqi import SHORTEST_S, hasqi_available
-    from otoloop.offline.signals import from_file
+    from otoloop.metrics.scores import SCORES, installed
     from otoloop.outputs import Output
 
-    output = Output("evaluate", [picture], inputs=[*reference, *estimate], overwrite=overwrite)
+    output = Output(
+        "evaluate",
+        [picture],
+        inputs=[*reference, *estimate, scoring.audiogram],
+        overwrite=overwrite,
+    )
     if hasqi is None:
-        hasqi = hasqi_available() and from_file(reference[0]).seconds >= SHORTEST_S
+        hasqi = "hasqi" in installed() and not scoring.names
     with progress_bar("evaluate") as progress:
         rows = offline.evaluate(
-            reference, estimate, permute=permute, with_hasqi=hasqi, progress=progress
+            reference,
+            estimate,
+            permute=permute,
+            with_hasqi=hasqi,
+            scores=scoring.names,
+            audiogram=scoring.thresholds(),
+            db_spl=db_spl,
+            full_scale_db_spl=full_scale_db_spl,
+            progress=progress,
         )
     shown = {key: label for key, label in COLUMNS.items() if rows[0][key] is not None}
     if picture:
@@ -57,8 +81,9 @@ def evaluate(
         return
     header = ["Reference", "Estimate", *(f"{label} dB" for label in shown.values())]
     table = [[x["reference"], x["estimate"], *(f"{x[key]:.2f}" for key in shown)] for x in rows]
-    if hasqi:
-        header.append("HASQI")
-        for cells, row in zip(table, rows, strict=True):
-            cells.append("-" if row["hasqi"] is None else f"{row['hasqi']:.3f}")
+    for name in SCORES:
+        if name in scoring.names or (hasqi and name == "hasqi"):
+            header.append(name.upper())
+            for cells, row in zip(table, rows, strict=True):
+                cells.append("-" if row[name] is None else f"{row[name]:.3f}")
     print_table(header, table)

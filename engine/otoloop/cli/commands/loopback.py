@@ -1,5 +1,6 @@
 """`otoloop loopback`: the engine in a closed loop, with recorded paths and any sound."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from otoloop.cli import options
 from otoloop.cli.output import print_json, print_table, progress_bar
+from otoloop.cli.score_options import Scoring
 from otoloop.errors import OtoloopError
 
 if TYPE_CHECKING:
@@ -32,7 +34,9 @@ def _option(metavar: str, help_text: str, *names: str) -> object:
 
 
 @app.command("loopback")
+@options.grouped
 def loopback_command(
+    *,
     sound: Annotated[
         str, typer.Argument(metavar="SOUND", help="A sound file, or 'speech' or 'noise'.")
     ],
@@ -43,6 +47,9 @@ def loopback_command(
     over_db: Annotated[
         float | None, _option("DB", "Set the gain this far above the first path's stable gain.")
     ] = None,
+    find_gain: Annotated[
+        bool, typer.Option("--find-gain", help="Find the highest gain that still sounds right.")
+    ] = False,
     level: Annotated[str, _option("DBFS", LEVEL_HELP)] = "auto",
     seconds: Annotated[
         float | None, _option("S", "Cut or repeat the sound to this length.")
@@ -57,18 +64,18 @@ def loopback_command(
     round_trip_error: Annotated[
         int, _option("SAMPLES", "Tell the engine a round trip that is off by this much.")
     ] = 0,
-    saturation_dbfs: Annotated[
-        float | None, _option("DBFS", "Let the receiver saturate softly at this peak level.")
-    ] = None,
+    saturation: options.Saturation,
     noise_db: Annotated[
         float | None, _option("DB", "Add microphone noise, at this level relative to the sound.")
     ] = None,
     seed: Annotated[int, _option("N", "Seed of the noise.")] = 0,
     hasqi: Annotated[
-        bool | None, typer.Option(help="Score quality, in a few seconds. By default, if installed.")
+        bool | None,
+        typer.Option(help="Score quality against no feedback. By default, if installed."),
     ] = None,
+    scoring: Scoring,
     excerpt_s: Annotated[
-        tuple[float, float] | None, _option("FROM TO", "What HASQI scores and the report plays.")
+        tuple[float, float] | None, _option("FROM TO", "What is scored, and played in the report.")
     ] = None,
     picture: Annotated[bool, typer.Option(help="Draw loopback.png.")] = True,
     report: Annotated[bool, typer.Option("--report", help="Write report.html too.")] = False,
@@ -80,9 +87,11 @@ def loopback_command(
 ) -> None:
     """Run the aid on a sound while feedback paths close the loop, and measure it."""
     from otoloop import loopback
-    from otoloop.metrics.hasqi import hasqi_available
+    from otoloop.metrics.scores import installed
     from otoloop.settings import parse_assignments
 
+    if find_gain and over_db is not None:
+        raise OtoloopError("--find-gain and --over-db both set the gain. Keep one.")
     with progress_bar("loopback") as progress:
         result = loopback.run(
             sound,
@@ -101,10 +110,13 @@ def loopback_command(
             over_db=over_db,
             round_trip=round_trip,
             round_trip_error=round_trip_error,
-            saturation_dbfs=saturation_dbfs,
+            **asdict(saturation),
             noise_db=noise_db,
             seed=seed,
-            hasqi=hasqi_available() if hasqi is None else hasqi,
+            hasqi="hasqi" in installed() and not scoring.names if hasqi is None else hasqi,
+            scores=scoring.names,
+            audiogram=scoring.thresholds(),
+            find_gain=find_gain,
             excerpt_s=excerpt_s,
         )
     if as_json:

@@ -28,6 +28,11 @@ class Compressor(Stage):
         bins_hz = np.linspace(0, setup.rate_hz / 2, len(curve_db))
         return np.asarray(np.interp(np.asarray(frequencies_hz, float), bins_hz, curve_db))
 
+    def band_shapes(self, setup: Setup, ear: int, frequencies_hz: ArrayLike) -> Floats:
+        shapes = design.band_shapes(_ears(setup)[ear].frequencies_hz, setup.rate_hz).real
+        bins_hz = np.linspace(0, setup.rate_hz / 2, shapes.shape[1])
+        return np.array([np.interp(np.asarray(frequencies_hz), bins_hz, row) for row in shapes])
+
     def table(self, setup: Setup) -> ArrayLike:
         return np.concatenate([_table(setup.config, bands) for bands in _ears(setup)])
 
