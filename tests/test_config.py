@@ -20,7 +20,7 @@ RANGES = {
     for key, (takes, _) in KEYS.items()
     if (match := re.match(r"(from|above) (\S+) (to|below) ([^,]+)", takes))
     and not key.startswith("fitting")
-    and not key.endswith(("whitener", "band_limit"))
+    and not key.endswith(("whitener", "band_limit", "frequencies_hz", "values_db"))
 }
 
 

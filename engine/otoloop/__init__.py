@@ -14,6 +14,7 @@ __all__ = ["Config", "Engine", "OtoloopError", "load_config"]
 _HOMES = {"Config": "config", "load_config": "config", "Engine": "core.engine"}
 _PACKAGES = (
     "demo",
+    "eardrum",
     "fitting",
     "live",
     "loopback",

@@ -44,12 +44,13 @@ static void add(shared *value, int64_t more) { set(value, get(value) + more); } 
 static void raise_to(shared *value, int64_t to) { set(value, to > get(value) ? to : get(value)); }
 
 oto_live *oto_live_create(const oto_live_settings *settings) {
-    if (settings->inward.taps > OTO_MAX_CONVERTER_TAPS ||
-        settings->outward.taps > OTO_MAX_CONVERTER_TAPS || !(settings->ceiling <= 1))
+    const int outward_taps = oto_max_int(settings->outward[0].taps, settings->outward[1].taps);
+    if (settings->inward.taps > OTO_MAX_CONVERTER_TAPS || outward_taps > OTO_MAX_CONVERTER_TAPS ||
+        !(settings->ceiling <= 1))
         return NULL;
     const int chunk_samples = CHUNK * settings->frame_ticks / settings->sample_ticks + 4;
     const int input_size = oto_history_size(settings->inward.taps + CHUNK);
-    const int output_size = oto_history_size(settings->outward.taps + chunk_samples);
+    const int output_size = oto_history_size(outward_taps + chunk_samples);
     const size_t hops = (size_t)settings->recorded_hops;
     const size_t floats =
         (size_t)(2 * (input_size * settings->channels + output_size * settings->ears));
@@ -146,8 +147,8 @@ static void give_output(oto_live *live, float *output, int frames) {
     const int64_t start = live->frame * settings->frame_ticks - get(&live->fine_delay);
     for (int i = 0; i < frames; i++)
         for (int ear = 0; ear < settings->ears; ear++) {
-            float y = convert(live, &settings->outward, &live->output[ear], settings->sample_ticks,
-                              start + i * settings->frame_ticks);
+            float y = convert(live, &settings->outward[ear], &live->output[ear],
+                              settings->sample_ticks, start + i * settings->frame_ticks);
             y = isfinite(y) ? oto_clamp(y, -settings->ceiling, settings->ceiling) : 0;
             output[i * settings->output_channels + settings->outputs[ear]] =
                 settings->output_trims[ear] * y;

@@ -18,7 +18,7 @@ typedef struct {
     const oto_vector *vector;
     int ears, channels, rate_hz, device_rate_hz;
     int sample_ticks, frame_ticks;
-    oto_phases inward, outward;
+    oto_phases inward, outward[OTO_MAX_EARS]; /* each ear's holds its equaliser */
     int input_channels, output_channels;
     int inputs[OTO_MAX_CHANNELS], outputs[OTO_MAX_EARS]; /* the device's channels, from 0 */
     float input_trims[OTO_MAX_CHANNELS], output_trims[OTO_MAX_EARS]; /* at most 1 */

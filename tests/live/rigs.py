@@ -22,6 +22,10 @@ from otoloop.paths import modelled_path, stable_gain_db
 
 STABLE_DB = stable_gain_db(modelled_path("free"))
 HIGH_GAIN = {"forward.gain_db": STABLE_DB + 15}
+FLAT = {
+    "coupler": "711",
+    "receiver_response": {"frequencies_hz": [20, 48_000], "values_db": [0, 0]},
+}
 speech = cache(lambda rate_hz: default_sound(rate_hz) / 2)
 
 

@@ -105,26 +105,27 @@ static void run(const oto_vector *vector) {
     for (int i = 0; i <= CASES; i++)
         make(vector, i % CASES, cases + i);
     oto_engine *engine = cases->engine;
-    oto_live *live = oto_live_create(&(oto_live_settings){.engine = engine,
-                                                          .vector = vector,
-                                                          .ears = 2,
-                                                          .channels = 4,
-                                                          .rate_hz = RATE,
-                                                          .device_rate_hz = DEVICE_RATE,
-                                                          .sample_ticks = SAMPLE_TICKS,
-                                                          .frame_ticks = FRAME_TICKS,
-                                                          .inward = {inward, IN_TAPS},
-                                                          .outward = {outward, OUT_TAPS},
-                                                          .input_channels = CHANNELS,
-                                                          .output_channels = CHANNELS,
-                                                          .inputs = {2, 1, 0, 1},
-                                                          .outputs = {2, 0},
-                                                          .input_trims = {1, 1, 1, 1},
-                                                          .output_trims = {1, 1},
-                                                          .ceiling = 0.1f,
-                                                          .dc_hz = 5,
-                                                          .watchdog_s = 0.2f,
-                                                          .recorded_hops = 100});
+    oto_live *live =
+        oto_live_create(&(oto_live_settings){.engine = engine,
+                                             .vector = vector,
+                                             .ears = 2,
+                                             .channels = 4,
+                                             .rate_hz = RATE,
+                                             .device_rate_hz = DEVICE_RATE,
+                                             .sample_ticks = SAMPLE_TICKS,
+                                             .frame_ticks = FRAME_TICKS,
+                                             .inward = {inward, IN_TAPS},
+                                             .outward = {{outward, OUT_TAPS}, {outward, OUT_TAPS}},
+                                             .input_channels = CHANNELS,
+                                             .output_channels = CHANNELS,
+                                             .inputs = {2, 1, 0, 1},
+                                             .outputs = {2, 0},
+                                             .input_trims = {1, 1, 1, 1},
+                                             .output_trims = {1, 1},
+                                             .ceiling = 0.1f,
+                                             .dc_hz = 5,
+                                             .watchdog_s = 0.2f,
+                                             .recorded_hops = 100});
     finished = false;
     rounds = 0;
     pthread_t audio;

@@ -15,6 +15,7 @@ FITTED = load_config(
     {"fitting.left": {"frequencies_hz": [250, 500, 1000, 2000, 4000, 6000], "gain_db": 10}},
 )
 READINGS = "--meter-db-spl", 87.5, "--second-meter-db-spl", 74.5
+LOUD_CASE_DB = 13  # over the reading on a 2 cc coupler, with no response known
 ONE_READING = """format: 1
 device: host
 calibration:
@@ -24,6 +25,8 @@ calibration:
   mic_db_spl: 118.0
   receiver_db_spl: {receiver_db_spl}
   probe_return_db: {probe_return_db}
+  coupler: 711
+  receiver_response: {{frequencies_hz: [20, 20000], values_db: [0, 0]}}
 """
 
 
@@ -117,10 +120,10 @@ def test_one_reading_may_lower_the_ceiling_and_never_lift_it(calibrate, file):
     assert calibrate("--calibrator-db-spl", 94, "--meter-db-spl", 105, sound=tone()).json[
         "calibrated"
     ]
-    assert routed(file).ceiling_dbfs == -35
+    assert routed(file).ceiling_dbfs == pytest.approx(-35 - LOUD_CASE_DB, abs=0.1)
     assert "lift the ceiling" in calibrate("--meter-db-spl", 95).err
-    file.write_text(file.read_text() + "peak_db_spl: 120\n")
-    assert routed(file).ceiling_dbfs == -20
+    file.write_text(file.read_text() + "peak_db_spl: 120\nuncalibrated_ceiling_dbfs: -30\n")
+    assert routed(file).ceiling_dbfs == -30
 
 
 def test_a_level_that_no_calibrator_makes_needs_a_second(calibrate, file):
@@ -130,6 +133,16 @@ def test_a_level_that_no_calibrator_makes_needs_a_second(calibrate, file):
         routed(file, FITTED)
     assert not calibrate("--calibrator-db-spl", 74, sound=tone(0.005)).json["calibrated"]
     assert calibrate("--calibrator-db-spl", 80, sound=tone(0.01)).json["calibrated"]
+    assert routed(file, FITTED).config.calibration.mic_db_spl == pytest.approx(120, abs=0.1)
+
+
+def test_114_typed_for_94_runs_no_fitting(calibrate, file):
+    calibrate("--meter-db-spl", 107.5, "--second-meter-db-spl", 94.5)  # the echo cannot show it
+    assert not calibrate("--calibrator-db-spl", 114, sound=tone()).json["calibrated"]
+    with pytest.raises(OtoloopError, match="one reading of input 1"):
+        routed(file, FITTED)
+    assert calibrate("--calibrator-db-spl", 94, sound=tone()).json["calibrated"]
+    assert calibrate("--calibrator-db-spl", 114, sound=tone(0.5)).json["calibrated"]
     assert routed(file, FITTED).config.calibration.mic_db_spl == pytest.approx(120, abs=0.1)
 
 
@@ -143,7 +156,7 @@ def test_an_edit_that_leaves_the_readings_behind_is_refused(calibrate, file, old
     with pytest.raises(OtoloopError, match="Undo the edit"):
         routed(file)
     calibrate("--calibrator-db-spl", 94, *READINGS, sound=tone())
-    assert routed(file).ceiling_dbfs == -17.5
+    assert routed(file).ceiling_dbfs == pytest.approx(-17.5 - LOUD_CASE_DB, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +199,7 @@ def test_it_guides_through_two_microphones_an_ear_and_matches_them(calibrate, fi
     host = {"ears": 2, "microphones": 2}
     sound = np.outer(tone(), [1, 0.5, 1, 2])
     for turn in ("--inputs 1,2 --outputs 1", "--inputs 3,4 --outputs 2"):
-        answers = io.StringIO("94\n\n\n87.5\n74.5\n\n")
+        answers = io.StringIO("\n\n94\n\n\n87.5\n74.5\n\n")
         answers.isatty = lambda: True
         monkeypatch.setattr("sys.stdin", answers)
         assert not calibrate(*turn.split(), sound=sound, **host).failed

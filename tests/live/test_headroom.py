@@ -2,13 +2,13 @@
 
 import pytest
 
-from live.rigs import simulated_host
+from live.rigs import FLAT, simulated_host
 from otoloop import load_config
 from otoloop.fitting.headroom import speech_loss_db
 from otoloop.live import Rig
 from otoloop.live.routing import route
 
-CALIBRATION = [{"device": "host", "mic_db_spl": 120, "receiver_db_spl": 140}]
+CALIBRATION = [{"device": "host", "mic_db_spl": 120, "receiver_db_spl": 140} | FLAT]
 
 
 def routed(gain_db, max_output_db_spl, **limits):
@@ -22,7 +22,7 @@ def test_a_fitting_under_the_limits_gets_no_note():
 
 
 def test_the_losses_are_named_in_db():
-    (note,) = routed(26, 125, peak_db_spl=120).notes
+    (note,) = routed(26.5, 125, peak_db_spl=120).notes
     assert "'fitted': its maximum output by 8 dB, and lasting speech at 65 dB SPL by 6 dB" in note
 
 

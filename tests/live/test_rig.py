@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from live.rigs import SimulatedAid, simulated_host
+from live.rigs import FLAT, SimulatedAid, simulated_host
 from otoloop import OtoloopError, load_config
 from otoloop.live import Rig, load_rig
 from otoloop.live.devices import Endpoint, choose
@@ -17,7 +17,7 @@ ENDPOINTS = [
     Endpoint(4, "Speakers (Scarlett 2i2)", "Windows WASAPI", 0, 2, 48_000),
     Endpoint(5, "Speakers (Laptop)", "Windows WASAPI", 0, 2, 48_000),
 ]
-ENTRY = {"device": "host", "mic_db_spl": 120, "receiver_db_spl": 110, "probe_return_db": -20}
+ENTRY = {"device": "host", "mic_db_spl": 120, "receiver_db_spl": 110, "probe_return_db": -20} | FLAT
 FITTING = {"frequencies_hz": [250, 500, 1000, 2000, 4000, 6000], "gain_db": 10}
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from otoloop.config.real_ear import Curve
 from otoloop.settings import Settings
 
 FREQUENCIES_HZ = (250, 500, 1000, 1500, 2000, 3000, 4000, 6000)
@@ -71,6 +72,14 @@ class Bands(Settings):
     targets: Targets | None = Field(
         None, description="What was prescribed, for `otoloop verify`. It does not change the sound."
     )
+    thresholds_db_hl: Curve | None = Field(
+        None, description="The audiogram, for the speech map. It does not change the sound."
+    )
+    insertion_gain: bool = Field(
+        False,
+        description="Let a measured rig add the open ear's gain, even where that is louder than"
+        " the bare receiver. `otoloop fit` sets it.",
+    )
 
     def each(self, key: str) -> tuple[float, ...]:
         """A key's value in every band."""
@@ -122,6 +131,18 @@ class Fitting(Settings):
         return self
 
 
+class AtEardrum(Settings):
+    measured: bool = Field(True, description="Whether the receivers' responses are known.")
+    margin_db: float = Field(
+        0, ge=0, le=60, description="By which receiver_db_spl is overstated for the limits, in dB."
+    )
+    bare: tuple[Curve, ...] = Field(
+        (Curve(frequencies_hz=(1000,), values_db=(0,)),),
+        min_length=1,
+        description="For each ear, what the receiver would add at the eardrum with no equaliser.",
+    )
+
+
 class Calibration(Settings):
     """At 115 dB, a tone at the default ceiling is 111 dB SPL, the US over-the-counter limit."""
 
@@ -130,4 +151,9 @@ class Calibration(Settings):
     )
     receiver_db_spl: float = Field(
         115, ge=40, le=180, description="Level in the ear of an output of RMS 1, in dB SPL."
+    )
+    eardrum: AtEardrum | None = Field(
+        None,
+        description="Given, the output is the sound at a sealed ear's eardrum, as on a calibrated"
+        " rig. With null, it is a sound for open ears or headphones.",
     )

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from otoloop.config.canceller import Canceller
-from otoloop.config.fitting import Calibration, Fitting
+from otoloop.config.fitting import SIDES, Calibration, Fitting
+from otoloop.config.real_ear import RealEars
 from otoloop.config.sources import read_source
 from otoloop.config.steps import COMPRESSOR, PostStep, StageStep
 from otoloop.errors import OtoloopError, nearest
@@ -85,6 +86,9 @@ class Config(Settings):
         default_factory=Calibration,
         description="Ties a fitting's dB SPL to digital levels. Live mode takes it from the rig.",
     )
+    real_ear: RealEars = Field(
+        default_factory=RealEars, description="The listener's own ears, and any vent."
+    )
     canceller: Canceller = Field(default_factory=Canceller, description="The feedback canceller.")
     limiter: Limiter = Field(default_factory=Limiter, description="The last stage, always on.")
     guard: Guard = Field(default_factory=Guard, description="The howl guard.")
@@ -147,15 +151,30 @@ class Config(Settings):
             raise ValueError("stages: the compressor can have only one place.")
         if len({name.lower() for name in (MAIN, *self.programs)}) <= len(self.programs):
             raise ValueError(f"programs: each needs a name of its own, and '{MAIN}' is taken.")
-        fittings = [self.fitting, *(self.program(name).fitting for name in self.programs)]
-        if len({tuple(fitting.ears) for fitting in fittings if fitting}) > 1:
+        programs = [self, *map(self.program, self.programs)]
+        if len({tuple(each.fitting.ears) for each in programs if each.fitting}) > 1:
             raise ValueError("programs: one is fitted to the left ear, and one to the right.")
+        given = {each.real_ear for each in programs if each.real_ear.given}
+        if len(given) > 1:
+            raise ValueError("programs: their real_ear differs, but all play into the same ears.")
+        vars(self)["real_ear"] = next(iter(given), self.real_ear)
         return self
 
     @property
     def channels(self) -> int:
         """Microphones in all: the left ear's, front first, then the right's."""
         return self.ears * self.microphones
+
+    @property
+    def fitted(self) -> bool:
+        """Whether it or any of its programs has a fitting."""
+        return bool(self.fitting) or any(self.program(name).fitting for name in self.programs)
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """Of the engine's ears. A lone one is the left, unless a program fits the right."""
+        programs = (self,) if self.fitting else map(self.program, self.programs)
+        return next((tuple(p.fitting.ears) for p in programs if p.fitting), SIDES[: self.ears])
 
     @property
     def chain(self) -> dict[str, StageStep]:
@@ -197,7 +216,9 @@ class Config(Settings):
         if "calibration" in main:
             shared["calibration"] = self.calibration.model_dump()
         config = validated(Config, merged(own, shared), where)
-        return config.model_copy(update={"limiter": config.limiter.under(self.limiter)})
+        real_ear = config.real_ear if config.real_ear.given else self.real_ear
+        limiter = config.limiter.under(self.limiter)
+        return config.model_copy(update={"limiter": limiter, "real_ear": real_ear})
 
     def updated(self, overrides: Mapping[str, Any]) -> "Config":
         """A checked copy with dotted `overrides` laid over it."""

@@ -41,7 +41,7 @@ def speech_loss_db(config: Config) -> float:
     speech = resample(demo.speech(), 16_000, config.rate_hz)
     speech = speech / speech.std() * from_db(SPEECH_DB_SPL - config.calibration.mic_db_spl)
     mic = np.tile(speech.astype(np.float32)[:, None], config.ears)
-    bare = config.model_dump(include={"rate_hz", "fitting", "calibration"})
+    bare = config.model_dump(include={"rate_hz", "fitting", "calibration", "real_ear"})
     bare |= {"forward.gain_db": config.forward.gain_db, "guard.enabled": False}
 
     def level_db_spl(receiver_db_spl: float, ceiling_dbfs: float) -> np.ndarray:

@@ -6,10 +6,17 @@ from concurrent.futures import Future
 
 import numpy as np
 
+from otoloop.config.real_ear import Curve
 from otoloop.core.probes import Probe
 from otoloop.errors import OtoloopError
 from otoloop.live import probing
-from otoloop.live.calibration import AGREEING_DB, LEVELS_APART_DB, ChannelCalibration, Reading
+from otoloop.live.calibration import (
+    AGREEING_DB,
+    CALIBRATOR_DB_SPL,
+    LEVELS_APART_DB,
+    ChannelCalibration,
+    Reading,
+)
 from otoloop.live.driver import Driver
 from otoloop.live.response import Response
 from otoloop.live.rig import Rig
@@ -24,8 +31,8 @@ LISTEN_S = 1.5
 LEAST_TONE_SHARE = 0.9
 STEADY_DB = 0.5
 SECOND_LEVEL = (
-    f"a level that no calibrator makes needs a second, {LEVELS_APART_DB} dB or more away, that"
-    " agrees"
+    f"a level other than {CALIBRATOR_DB_SPL} dB SPL needs a second, {LEVELS_APART_DB} dB or more"
+    " away, that agrees"
 )
 TURNED_KNOB_DB = 8  # a telephone at the ear adds up to 5
 
@@ -88,6 +95,13 @@ class EarCalibration:
         reading = Reading(dbfs=round(calibrator_dbfs(self._driver, microphone), 2), db_spl=db_spl)
         self.entries[microphone] = self.entries[microphone].with_mic_reading(reading)
 
+    def name_coupler(self, coupler: str) -> None:
+        """Before the meter's readings and the response, which another coupler voids."""
+        self.entries = [entry.with_coupler(coupler) for entry in self.entries]
+
+    def take_response(self, response: Curve) -> None:
+        self.entries[0] = self.entries[0].with_response(response)
+
     def take_meter_readings(self, levels_db_spl: Sequence[float]) -> None:
         """Of the first tone, and perhaps of the second."""
         profile = self._profile
@@ -143,7 +157,9 @@ def turned_knob(routing: Routing, responses: list[Response]) -> str | None:
         if stored_db is None or not response.heard:
             continue
         receiver = routing.receivers[channel // routing.config.microphones]
-        louder_db = response.return_db - mic.trim_db - receiver.trim_db - stored_db
+        louder_db = (
+            response.return_without_db(receiver.taps) - mic.trim_db - receiver.trim_db - stored_db
+        )
         if louder_db > TURNED_KNOB_DB:
             return (
                 f"The probe came back {louder_db:.0f} dB louder than when the rig was calibrated. A"

@@ -4,8 +4,10 @@ person, and a slip of one digit is 30 dB in an ear."""
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from otoloop.config.real_ear import Curve
+from otoloop.eardrum.equaliser import Coupler, response_fault
 from otoloop.errors import OtoloopError
 from otoloop.settings import Settings, validated
 
@@ -14,7 +16,7 @@ FullScale = Annotated[float, Field(ge=40, le=180)]
 
 AGREEING_DB = 1.5
 LEVELS_APART_DB = 5
-CALIBRATORS_DB_SPL = 94, 104, 114, 124
+CALIBRATOR_DB_SPL = 94  # the lowest that one makes, so that a wrong switch only lowers the gain
 # In the open, a microphone hears less of the receiver than a coupler does.
 LOUDEST_ECHO_DB = 6
 
@@ -39,7 +41,13 @@ class ChannelCalibration(Settings):
         None, description="Level at the microphone of an input of RMS 1, in dB SPL."
     )
     receiver_db_spl: FullScale | None = Field(
-        None, description="Level in the ear of an output of RMS 1, in dB SPL."
+        None, description="Level on the coupler of 1 kHz at an RMS of 1, in dB SPL."
+    )
+    coupler: Coupler | None = Field(
+        None, description="2cc, or 711 for an ear simulator; null counts as 2cc, the loud case."
+    )
+    receiver_response: Curve | None = Field(
+        None, description="The receiver's on the coupler; null for the loud case."
     )
     probe_return_db: float | None = Field(
         None, ge=-300, le=60, description="How loudly the start-up probe came back, in dB."
@@ -47,16 +55,28 @@ class ChannelCalibration(Settings):
     mic_readings: tuple[Reading, ...] = Field((), description="What mic_db_spl rests on.")
     receiver_readings: tuple[Reading, ...] = Field((), description="What receiver_db_spl rests on.")
 
+    @field_validator("coupler", mode="before")
+    @classmethod
+    def _as_text(cls, coupler: object) -> object:
+        return str(coupler) if type(coupler) is int else coupler
+
+    @field_validator("receiver_response")
+    @classmethod
+    def _of_a_receiver(cls, response: Curve | None) -> Curve | None:
+        if response and (fault := response_fault(response)):
+            raise ValueError(fault)
+        return response
+
     @property
     def place(self) -> tuple[str, int, int]:
         return self.device, self.input_channel, self.output_channel
 
     @property
     def mic_in_doubt(self) -> bool:
-        """One level that no calibrator makes may be a slip."""
+        """One level may be a slip, or the switch of a calibrator set 20 dB lower."""
         if not self.mic_readings or _two_levels(self.mic_readings):
             return False
-        return all(abs(self.mic_readings[0].db_spl - db) > 0.5 for db in CALIBRATORS_DB_SPL)
+        return abs(self.mic_readings[0].db_spl - CALIBRATOR_DB_SPL) > 0.5
 
     @property
     def may_lift_ceiling(self) -> bool:
@@ -67,7 +87,7 @@ class ChannelCalibration(Settings):
 
     @property
     def echo_db(self) -> float | None:
-        """The probe's level at the microphone over its level in the ear. Either slip that makes
+        """The probe's level at the microphone over its level on the coupler. Either slip that makes
         the aid too loud raises it."""
         if self.probe_return_db is None or not (self.mic_db_spl and self.receiver_db_spl):
             return None
@@ -87,9 +107,9 @@ class ChannelCalibration(Settings):
                     )
 
     def with_mic_reading(self, reading: Reading) -> "ChannelCalibration":
-        """It confirms a reading that is in doubt, or else takes the place of the earlier ones."""
+        """It joins an earlier reading that it confirms, or else takes its place."""
         readings = (*self.mic_readings[:1], reading)
-        if not (self.mic_in_doubt and _two_levels(readings) and _spread(readings) <= AGREEING_DB):
+        if not (_two_levels(readings) and _spread(readings) <= AGREEING_DB):
             readings = (reading,)
         level = min(each.full_scale_db_spl for each in readings)  # the one that gives less gain
         return self._with(mic_db_spl=round(level, 2), mic_readings=readings)
@@ -112,6 +132,16 @@ class ChannelCalibration(Settings):
                 " --second-tone`, then give both --meter-db-spl and --second-meter-db-spl."
             )
         return self._with(receiver_db_spl=round(level, 2), receiver_readings=readings)
+
+    def with_coupler(self, coupler: str) -> "ChannelCalibration":
+        """What was measured on another is dropped."""
+        named = self._with(coupler=coupler)
+        if self.coupler in (None, named.coupler):
+            return named
+        return named._with(receiver_db_spl=None, receiver_readings=(), receiver_response=None)
+
+    def with_response(self, response: Curve | None) -> "ChannelCalibration":
+        return self._with(receiver_response=response)
 
     def with_probe_return(self, return_db: float) -> "ChannelCalibration":
         return self._with(probe_return_db=round(return_db, 2))

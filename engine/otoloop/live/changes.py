@@ -36,7 +36,10 @@ def resolve(
     if not trusted:
         value = _without_files(copies, name, plain(name, value))
     if name != "stages" and isinstance(value, str | PathLike | Config):
-        source, value = value, getattr(load_config(value), name)
+        source, loaded = value, load_config(value)
+        value, real_ear = getattr(loaded, name), loaded.real_ear
+        if name == "fitting" and real_ear.given and real_ear != driver.config.real_ear:
+            raise OtoloopError("That fitting is for another real_ear. Start live mode with it.")
         if value is None:
             named = "That configuration" if isinstance(source, Config) else source
             raise OtoloopError(f"{named} holds no fitting.")

@@ -8,7 +8,7 @@ from functools import cache
 from math import ceil, erfc, gcd
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # Frequencies are in cycles, and times in samples, of the lower rate.
 EDGE, EDGE_WIDTH, STOPBAND = 0.465, 0.032, 3e-5
@@ -34,17 +34,24 @@ def conversion_delay_ms(rate_hz: int, device_rate_hz: int) -> float:
     return float(2000 * np.mean(((terms * time_s).sum(1) / terms.sum(1)).real))
 
 
-def phase_table(from_hz: int, to_hz: int, multiple: int) -> NDArray[np.float32]:
-    """taps[tick of the input's period, tap], last tap first, in a length that is a `multiple`."""
+def phase_table(
+    from_hz: int, to_hz: int, multiple: int, equaliser: ArrayLike = (1,)
+) -> NDArray[np.float32]:
+    """taps[tick of the input's period, tap], last tap first, in a length that is a `multiple`.
+    `equaliser` holds the taps of a further filter, at `from_hz`."""
+    table = np.array([np.convolve(row, equaliser) for row in _phases(from_hz, to_hz)], np.float32)
+    return np.ascontiguousarray(np.pad(table, [(0, 0), (0, -table.shape[1] % multiple)])[:, ::-1])
+
+
+def _phases(from_hz: int, to_hz: int) -> NDArray[np.float64]:
     if from_hz == to_hz:
-        return np.eye(1, multiple, multiple - 1, np.float32)
+        return np.ones((1, 1))
     period = min(from_hz, to_hz) / from_hz
     phases = ticks(from_hz, to_hz)[0]
-    taps = multiple * ceil(LENGTH / period / multiple)
-    times = (np.arange(phases)[:, None] / phases + np.arange(taps)[::-1]) * period
+    times = (np.arange(phases)[:, None] / phases + np.arange(ceil(LENGTH / period))) * period
     response = _prototype()
     table = np.interp(times * OVERSAMPLING, np.arange(len(response)), response, right=0)
-    return np.asarray(table * OVERSAMPLING * period, np.float32)
+    return np.asarray(table * OVERSAMPLING * period)
 
 
 @cache

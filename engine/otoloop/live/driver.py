@@ -110,7 +110,10 @@ class Driver:
         )
         self.sample_ticks, self.frame_ticks = ticks(config.rate_hz, device.rate_hz)
         inward = phase_table(device.rate_hz, config.rate_hz, HOP)
-        outward = phase_table(config.rate_hz, device.rate_hz, HOP)
+        outward = [
+            phase_table(config.rate_hz, device.rate_hz, HOP, port.taps)
+            for port in routing.receivers
+        ]
         channels = routing.stream_channels
         settings = {
             "engine": self.engine.kernel,
@@ -121,7 +124,7 @@ class Driver:
             "sample_ticks": self.sample_ticks,
             "frame_ticks": self.frame_ticks,
             "inward": (ffi.from_buffer("float[]", inward), inward.shape[1]),
-            "outward": (ffi.from_buffer("float[]", outward), outward.shape[1]),
+            "outward": [(ffi.from_buffer("float[]", table), table.shape[1]) for table in outward],
             **routing.channel_settings(),
             "dc_hz": dc_hz,
             "watchdog_s": WATCHDOG_S,

@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from otoloop.acoustics.saturation import Saturation
 from otoloop.channels import at_microphones
+from otoloop.config.fitting import FREQUENCIES_HZ
+from otoloop.config.real_ear import Curve
 from otoloop.core.kernel import HOP, Pointer, ffi, lib, owned, vector_target
+from otoloop.eardrum.ear import adult_reug_db
 from otoloop.errors import OtoloopError
 from otoloop.live import jack, portaudio
 from otoloop.live.calibration import ChannelCalibration, Reading
@@ -102,16 +105,23 @@ class Acoustics:
         self.kernel = owned(lib.oto_earpiece_create(ffi.new("oto_earpiece_settings *", settings)))
         self._set()
 
-    def calibration(self, device: str) -> tuple[ChannelCalibration, ...]:
-        """What a perfect meter would read, on a device of this name."""
-        readings = tuple(Reading(dbfs=dbfs, db_spl=FULL_SCALE_DB_SPL + dbfs) for dbfs in (-30, -40))
+    def calibration(self, device: str, fitted: bool = False) -> tuple[ChannelCalibration, ...]:
+        """What a perfect meter would read, on a device of this name. The receiver is flat at the
+        eardrum, or has the open ear's resonance if `fitted`: either aid then meets the feedback
+        that it meets in loopback."""
+        hz = (*FREQUENCIES_HZ, 48_000)
+        response = Curve.of(hz, adult_reug_db(hz) * fitted)
+        receiver_db_spl = FULL_SCALE_DB_SPL + float(response.at(1000))
+        readings = tuple(Reading(dbfs=dbfs, db_spl=receiver_db_spl + dbfs) for dbfs in (-30, -40))
         return tuple(
             ChannelCalibration(
                 device=device,
                 input_channel=channel + 1,
                 output_channel=ear + 1,
                 mic_db_spl=FULL_SCALE_DB_SPL,
-                receiver_db_spl=FULL_SCALE_DB_SPL,
+                receiver_db_spl=receiver_db_spl,
+                coupler="711",
+                receiver_response=response,
                 receiver_readings=readings,
             )
             for channel in range(self.channels)

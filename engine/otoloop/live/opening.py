@@ -36,7 +36,8 @@ def open_device(rig: Rig | Device, config: Config) -> Iterator[Device]:
             stack.enter_context(earpiece)
             own = tuple(entry for entry in rig.calibration if entry.device == NAME)
             place = {"device": NAME, "output_device": None, "host_api": "JACK"}
-            rig = rig.model_copy(update=place | {"calibration": own or earpiece.calibration(NAME)})
+            own = own or earpiece.calibration(NAME, config.fitted)
+            rig = rig.model_copy(update=place | {"calibration": own})
         yield find_device(rig)
 
 

@@ -67,6 +67,15 @@ class Response:
         mean = power[_band(len(power), self.rate_hz)].mean()
         return float(power_to_db(mean if self.heard else self.noise**2))
 
+    def return_without_db(self, equaliser: Signal) -> float:
+        """`return_db` as it would be with no such filter in the loop. Noise is left out."""
+        if len(equaliser) == 1:
+            return self.return_db
+        size = _power_of_two(4 * max(len(self.taps), len(equaliser)))
+        path, cut = (np.abs(np.fft.rfft(taps, size)) ** 2 for taps in (self.taps, equaliser))
+        power = np.maximum(path - 4 * self.noise**2, 0) / cut
+        return float(power_to_db(power[_band(len(power), self.rate_hz)].mean()))
+
     @property
     def onset(self) -> int:
         """The delay at which the response first reaches a tenth of its peak."""

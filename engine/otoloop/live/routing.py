@@ -6,17 +6,26 @@ from typing import Any
 import numpy as np
 
 from otoloop.config import Config
+from otoloop.config.fitting import AtEardrum, Calibration
+from otoloop.eardrum.ear import Ear, Floats
+from otoloop.eardrum.equaliser import LOUD_CASE_DB, Equaliser
 from otoloop.errors import OtoloopError
 from otoloop.fitting.headroom import undercut_notes
 from otoloop.live.calibration import ChannelCalibration
 from otoloop.live.conversion import conversion_delay_ms
 from otoloop.live.portaudio import Device
 from otoloop.live.rig import Earpiece
+from otoloop.settings import validated
 from otoloop.units import from_db
 
 OVERSHOOT_DB = 1.5  # left free under the last clamp, for peaks between the engine's samples
 PROBE_BELOW_CEILING_DB = 20
 LOUDEST_PROBE_DB_SPL = 70
+UNMEASURED = (
+    f"A receiver's response is not known, so the limits allow for resonances of {LOUD_CASE_DB} dB,"
+    " and a fitting may fall 8 dB short near 3 kHz. `otoloop calibrate` takes it with"
+    " --reference-input or --response."
+)
 LIMITS_ADVICE = (
     "The rig's peak_db_spl and sustained_db_spl set them, unless the configuration's limiter is"
     " lower."
@@ -31,6 +40,11 @@ class Port:
     channel: int  # the device's, from 1
     calibration: ChannelCalibration | None = None
     trim_db: float = 0
+    equaliser: Equaliser | None = None
+
+    @property
+    def taps(self) -> Floats:
+        return self.equaliser.taps if self.equaliser else np.ones(1)
 
 
 @dataclass(frozen=True)
@@ -39,14 +53,14 @@ class Routing:
     config: Config  # as the engine runs it, between the converters
     microphones: tuple[Port, ...]  # in the order of the engine's channels
     receivers: tuple[Port, ...]
-    full_scales_db_spl: dict[str, float] | None  # a configuration's `calibration`
+    calibration: Calibration | None
     ceiling_dbfs: float
     conversion_ms: float
     notes: tuple[str, ...] = ()
 
     @property
     def calibrated(self) -> bool:
-        return self.full_scales_db_spl is not None
+        return self.calibration is not None
 
     @property
     def ceiling_db_spl(self) -> float | None:
@@ -54,7 +68,10 @@ class Routing:
 
     @property
     def probe_dbfs(self) -> float:
-        loudest_dbfs = LOUDEST_PROBE_DB_SPL - self._receiver_db_spl if self.calibrated else 0
+        loudest_dbfs = 0.0
+        if self.calibration and self.calibration.eardrum:
+            margin_db = self.calibration.eardrum.margin_db
+            loudest_dbfs = LOUDEST_PROBE_DB_SPL + margin_db - self._receiver_db_spl
         return min(loudest_dbfs, self.ceiling_dbfs - PROBE_BELOW_CEILING_DB)
 
     @property
@@ -85,13 +102,14 @@ class Routing:
         """A configuration under the rig's calibration and limits, which its programs inherit. It
         can lower those limits, and never raise them."""
         overrides: dict[str, Any] = {"guard.enabled": True}
-        if _fitted_sides(config):
+        if config.fitted:
             self._check_fitting()
         ceiling_dbfs = min(self.ceiling_dbfs, config.limiter.ceiling_dbfs)
-        overrides["limiter.ceiling_dbfs"] = ceiling_dbfs - OVERSHOOT_DB * bool(self.conversion_ms)
-        if self.calibrated:
+        is_filtered = self.conversion_ms > 0 or any(len(port.taps) > 1 for port in self.receivers)
+        overrides["limiter.ceiling_dbfs"] = ceiling_dbfs - OVERSHOOT_DB * is_filtered
+        if self.calibration:
             sustained_dbfs = self.device.rig.sustained_db_spl - self._receiver_db_spl
-            overrides["calibration"] = self.full_scales_db_spl
+            overrides["calibration"] = self.calibration.model_dump()
             overrides["limiter.sustained_dbfs"] = min(
                 sustained_dbfs, config.limiter.sustained_dbfs or 0
             )
@@ -107,8 +125,8 @@ class Routing:
     def describe(self, period_frames: int) -> str:
         device = self.device
         limit = (
-            f"Calibrated: peaks are limited to {self.ceiling_db_spl:.0f} dB SPL, and the level"
-            f" over a minute to {device.rig.sustained_db_spl:g}."
+            f"Calibrated: peaks at the eardrum are limited to {self.ceiling_db_spl:.0f} dB SPL, and"
+            f" the level over a minute to {device.rig.sustained_db_spl:g}."
             if self.calibrated
             else f"Not calibrated: peaks are limited to {self.ceiling_dbfs:g} dBFS."
         )
@@ -117,7 +135,8 @@ class Routing:
 
     @property
     def _receiver_db_spl(self) -> float:
-        return (self.full_scales_db_spl or {})["receiver_db_spl"]
+        assert self.calibration
+        return self.calibration.receiver_db_spl
 
     def _check_fitting(self) -> None:
         if not self.calibrated:
@@ -130,7 +149,7 @@ class Routing:
             if port.calibration and port.calibration.mic_in_doubt:
                 raise OtoloopError(
                     f"A fitting's gain would rest on one reading of input {port.channel}, at a"
-                    " level that no calibrator makes. Confirm it: run `otoloop calibrate"
+                    " level other than 94 dB SPL. Confirm it: run `otoloop calibrate"
                     " --calibrator-db-spl` again, with a tone at another level."
                 )
 
@@ -154,12 +173,6 @@ def route(config: Config, device: Device) -> Routing:
     )
 
 
-def _fitted_sides(config: Config) -> tuple[str, ...]:
-    """The configuration sees to it that its programs agree on them."""
-    programs = config, *map(config.program, config.programs)
-    return next((tuple(each.fitting.ears) for each in programs if each.fitting), ())
-
-
 def _earpieces(config: Config, device: Device) -> list[Earpiece]:
     rig, wanted = device.rig, config.microphones
     inputs = rig.ear_inputs(wanted, device.input.inputs)
@@ -172,7 +185,7 @@ def _earpieces(config: Config, device: Device) -> list[Earpiece]:
             raise OtoloopError(f"There is no {kind} channel {highest}: it has {available}.")
     if len(outputs) < config.ears:
         raise OtoloopError("Two ears need two output channels, but this rig has one.")
-    ears = slice(-1, None) if _fitted_sides(config) == ("right",) else slice(config.ears)
+    ears = slice(-1, None) if config.sides == ("right",) else slice(config.ears)
     if len(inputs) < config.ears or min(map(len, inputs[ears])) < wanted:
         raise OtoloopError(
             f"This configuration needs {wanted} input channel{'s' * (wanted > 1)} for"
@@ -205,13 +218,26 @@ def _calibrations(device: Device, earpieces: list[Earpiece]) -> list[ChannelCali
 def _calibrated(routing: Routing, entries: list[ChannelCalibration]) -> Routing:
     rig, fronts = routing.device.rig, entries[:: routing.config.microphones]
     mic_db_spl = max(entry.mic_db_spl or 0 for entry in entries)
-    receiver_db_spl = min(entry.receiver_db_spl or 0 for entry in fronts)
+    equalisers = [
+        Equaliser.design(e.receiver_response, e.coupler or "2cc", ear, routing.config.rate_hz)
+        for e, ear in zip(fronts, Ear.each(routing.config), strict=True)
+    ]
+    levels_db_spl = [
+        (e.receiver_db_spl or 0) + q.level_db for e, q in zip(fronts, equalisers, strict=True)
+    ]
+    eardrum = AtEardrum(
+        measured=all(entry.receiver_response for entry in fronts),
+        margin_db=max(equaliser.margin_db for equaliser in equalisers),
+        bare=tuple(equaliser.bare for equaliser in equalisers),
+    )
+    receiver_db_spl = round(min(levels_db_spl) + eardrum.margin_db, 2)
     microphones = [Port(e.input_channel, e, (e.mic_db_spl or 0) - mic_db_spl) for e in entries]
     receivers = [
-        Port(e.output_channel, e, receiver_db_spl - (e.receiver_db_spl or 0)) for e in fronts
+        Port(entry.output_channel, entry, min(levels_db_spl) - level, equaliser)
+        for entry, level, equaliser in zip(fronts, levels_db_spl, equalisers, strict=True)
     ]
     ceiling_dbfs = min(rig.peak_db_spl - receiver_db_spl, routing.config.limiter.ceiling_dbfs)
-    notes = []
+    notes = [] if eardrum.measured else [UNMEASURED]
     for port, entry in zip(receivers, fronts, strict=True):
         lift_db = ceiling_dbfs + port.trim_db - rig.uncalibrated_ceiling_dbfs
         if lift_db > 0.05 and not entry.may_lift_ceiling:
@@ -225,7 +251,10 @@ def _calibrated(routing: Routing, entries: list[ChannelCalibration]) -> Routing:
         routing,
         microphones=tuple(microphones),
         receivers=tuple(receivers),
-        full_scales_db_spl={"mic_db_spl": mic_db_spl, "receiver_db_spl": receiver_db_spl},
+        calibration=validated(
+            Calibration,
+            {"mic_db_spl": mic_db_spl, "receiver_db_spl": receiver_db_spl, "eardrum": eardrum},
+        ),
         ceiling_dbfs=ceiling_dbfs,
         notes=tuple(notes),
     )

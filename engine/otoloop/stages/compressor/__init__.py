@@ -8,6 +8,7 @@ from otoloop.config.fitting import Bands
 from otoloop.core.delays import lookahead
 from otoloop.core.kernel import ffi, lib
 from otoloop.core.stage import Declaration, Setup, Stage
+from otoloop.eardrum.correction import corrections_db
 from otoloop.stages.compressor import design
 from otoloop.stages.compressor.design import Floats, column
 
@@ -44,7 +45,14 @@ def _ears(setup: Setup) -> list[Bands]:
 def _gain_db(config: Config, bands: Bands) -> Floats:
     """Each band's gain for soft sound, between digital levels."""
     calibration = config.calibration
-    return column(bands, "gain_db") + calibration.mic_db_spl - calibration.receiver_db_spl
+    gain_db = column(bands, "gain_db") + _corrections_db(config, bands)[0]
+    return gain_db + calibration.mic_db_spl - calibration.receiver_db_spl
+
+
+def _corrections_db(config: Config, bands: Bands) -> tuple[Floats, Floats]:
+    return corrections_db(
+        config, bands, design.band_shapes(bands.frequencies_hz, config.rate_hz).real
+    )
 
 
 def _curve_db(config: Config, bands: Bands) -> Floats:
@@ -73,7 +81,7 @@ def _table(config: Config, bands: Bands) -> NDArray[np.float32]:
         "expansion": expansion,
         "compression": compression,
         "loud_compression": loud_compression,
-        "band_limit_db": limit_db,
+        "band_limit_db": limit_db + _corrections_db(config, bands)[1],
     }
     settings = {name: array.tolist() for name, array in arrays.items()} | {
         "rate_hz": rate_hz,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from otoloop.config.fitting import Bands
+from otoloop.config.real_ear import between as between
 from otoloop.core.kernel import HOP, lib
 
 Floats = NDArray[np.float64]
@@ -22,12 +23,6 @@ MOST_LEFT = 0.75  # of an ANSI step; with more left as the gain settles, its tim
 
 def column(bands: Bands, key: str) -> Floats:
     return np.array(bands.each(key), float)
-
-
-def between(frequencies_hz: ArrayLike, known_hz: ArrayLike, values: ArrayLike) -> Floats:
-    """Straight lines on a logarithmic frequency axis, level beyond the ends."""
-    at = np.log(np.maximum(np.asarray(frequencies_hz, float), 1))
-    return np.asarray(np.interp(at, np.log(known_hz), np.asarray(values, float)))
 
 
 def filter_bins(rate_hz: int) -> int:
