@@ -2,11 +2,11 @@
 
 static const double LOW_HZ = 200, HIGH_HZ = 600, BLOCK_S = 0.05, GLIDE_S = 0.02, APART_S = 55e-6;
 /* Shares kept from block to block. */
-static const float LEVEL_MEMORY = 0.98f, SIDE_MEMORY = 0.99f, LOUDEST_MEMORY = 0.97f;
+static const float LEVEL_MEMORY = 0.98f, LOUDEST_MEMORY = 0.97f;
 /* Ratios of energy. */
 static const float TELLING = 1e-3f, DEAD = 0.02f, EAR_DEAD = 3e-4f, UNEQUAL = 0.25f;
 static const float TINY = 1e-30f;
-enum { CONVICTING = 3, CLEARING = 20 }; /* blocks */
+enum { CONFIRMING = 3, CLEARING = 20, FEWEST = 30, MOST = 200 }; /* blocks */
 
 void oto_microphones_init(oto_microphones *self, int rate_hz, int ears, int microphones) {
     *self = (oto_microphones){.ears = ears,
@@ -32,6 +32,43 @@ static float side(const oto_microphones *self, const oto_pair *pair) {
     return correlation(&pair->block) > 0.8f ? oto_clamp(lead / self->samples_apart, -1, 1) : 0;
 }
 
+static float add_moments(oto_moments *m, float x, float y) {
+    m->count = oto_min(m->count + 1, MOST);
+    const float step = 1 / m->count, dx = x - m->x, dy = y - m->y;
+    m->x += step * dx, m->y += step * dy;
+    m->xx = (1 - step) * (m->xx + step * dx * dx);
+    m->yy = (1 - step) * (m->yy + step * dy * dy);
+    m->xy = (1 - step) * (m->xy + step * dx * dy);
+    return step;
+}
+
+/* Whether the two vary, and against each other, with a correlation below −`least`. */
+static bool opposed(const oto_moments *m, float least) {
+    return m->count >= FEWEST && m->xy < -least * sqrtf((m->xx + 0.02f) * (m->yy + 0.02f));
+}
+
+/* Sound that moves forward for one pair moves backward for a swapped one. Talkers are mostly
+ * ahead, which is the only clue to which of the two that is, or to all pairs being swapped. */
+static oto_fault facing(const oto_microphones *self, const oto_pair *pair) {
+    const float ease = pair->fault >= OTO_SWAPPED ? 2 : 1;
+    if (opposed(&self->sides, 0.3f / ease))
+        return (self->sides.x < self->sides.y) == (pair == self->pairs) ? OTO_SWAPPED : OTO_SOUND;
+    const bool only_behind =
+        self->talk.count >= 3 * FEWEST && self->ahead < 0.12f * ease * self->behind;
+    return only_behind && opposed(&self->talk, 0.4f / ease) ? OTO_BACKWARD : OTO_SOUND;
+}
+
+static void locate(oto_microphones *self, float energy) {
+    const float left = side(self, &self->pairs[0]),
+                right = side(self, &self->pairs[self->ears - 1]);
+    add_moments(&self->sides, left, right);
+    if (!self->in_noise)
+        return;
+    const float from = (left + right) / 2, step = add_moments(&self->talk, from, logf(energy));
+    self->ahead += step * ((from > 0.4f) - self->ahead);
+    self->behind += step * ((from < -0.4f) - self->behind);
+}
+
 /* What the last block suggests. `other` is the other ear's energy, or 0. */
 static oto_fault suspect(const oto_microphones *self, const oto_pair *pair, float other) {
     const oto_pair_sums *now = &pair->block;
@@ -48,16 +85,9 @@ static oto_fault suspect(const oto_microphones *self, const oto_pair *pair, floa
                              sqrtf(least) * sqrtf(most) > other;
         return (now->front < now->rear) != roaring ? OTO_FRONT_DEAD : OTO_REAR_DEAD;
     }
-    if (fabsf(alike) < 0.5f)
-        return pair->fault; /* only hiss, or wind */
-    if (alike < 0)
-        return OTO_INVERTED;
-    const bool doubted = pair->fault == OTO_SWAPPED;
-    const oto_pair *partner = &self->pairs[pair == self->pairs && self->ears == 2];
-    const float lean = pair->ahead - pair->behind;
-    if (self->accord < (doubted ? -0.005f : -0.02f) && lean < partner->ahead - partner->behind)
-        return OTO_SWAPPED;
-    return OTO_SOUND;
+    if (fabsf(alike) < 0.5f) /* only hiss, or wind */
+        return pair->fault == OTO_EAR_DEAD ? OTO_SOUND : pair->fault;
+    return alike < 0 ? OTO_INVERTED : facing(self, pair);
 }
 
 static void blend(float *mean, float news, float memory) { *mean = news + memory * (*mean - news); }
@@ -67,22 +97,21 @@ static void judge(const oto_microphones *self, oto_pair *pair, float other) {
     pair->suspicions =
         suspected == pair->suspected ? oto_min_int(pair->suspicions + 1, CLEARING) : 1;
     pair->suspected = suspected;
-    if (pair->suspicions >= (suspected == OTO_SOUND ? CLEARING : CONVICTING))
+    if (pair->suspicions >= (suspected == OTO_SOUND ? CLEARING : CONFIRMING))
         pair->fault = suspected;
-    if (suspected != OTO_SOUND && suspected != OTO_SWAPPED)
+    blend(&pair->usual, suspected == OTO_FRONT_DEAD ? pair->block.rear : pair->block.front,
+          LEVEL_MEMORY);
+    if (suspected != OTO_SOUND && suspected < OTO_SWAPPED)
         return;
-    blend(&pair->usual.front, pair->block.front, LEVEL_MEMORY);
-    blend(&pair->usual.rear, pair->block.rear, LEVEL_MEMORY);
+    blend(&pair->usual_front, pair->block.front, LEVEL_MEMORY);
+    blend(&pair->usual_rear, pair->block.rear, LEVEL_MEMORY);
     pair->match =
-        oto_clamp(sqrtf((pair->usual.front + TINY) / (pair->usual.rear + TINY)), 0.1f, 10);
-    const float from = side(self, pair);
-    blend(&pair->ahead, from > 0.4f, SIDE_MEMORY);
-    blend(&pair->behind, from < -0.4f, SIDE_MEMORY);
+        oto_clamp(sqrtf((pair->usual_front + TINY) / (pair->usual_rear + TINY)), 0.1f, 10);
 }
 
 /* A head's shadow makes up to 3 dB of difference. More comes from the ears' gains. */
 static float balance(const oto_pair *left, const oto_pair *right) {
-    const float db = 10 * log10f((left->usual.front + TINY) / (right->usual.front + TINY));
+    const float db = 10 * log10f((left->usual + TINY) / (right->usual + TINY));
     return oto_from_db(copysignf(oto_clamp(2 * (fabsf(db) - 3), 0, oto_min(fabsf(db), 40)), db));
 }
 
@@ -94,7 +123,7 @@ static void end_block(oto_microphones *self, float *meters) {
     if (energy > TELLING * self->loudest + TINY) { /* a pause says nothing */
         for (int ear = 0; ear < self->ears; ear++)
             judge(self, &pairs[ear], energies[1 - ear]);
-        blend(&self->accord, side(self, &pairs[0]) * side(self, &pairs[1]), SIDE_MEMORY);
+        locate(self, energy);
         if (self->ears == 2)
             self->balance = balance(&pairs[0], &pairs[1]);
     }

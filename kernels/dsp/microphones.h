@@ -11,8 +11,9 @@ typedef enum {
     OTO_FRONT_DEAD,
     OTO_REAR_DEAD,
     OTO_EAR_DEAD,
-    OTO_SWAPPED,
-    OTO_INVERTED
+    OTO_INVERTED,
+    OTO_SWAPPED, /* it faces the other way from the other ear's pair */
+    OTO_BACKWARD /* all pairs hear talk from behind alone */
 } oto_fault;
 
 typedef struct {
@@ -20,10 +21,16 @@ typedef struct {
     float lead, slope;        /* their ratio is the front's lead in samples */
 } oto_pair_sums;
 
+/* Running moments of two quantities. */
+typedef struct {
+    float count, x, y, xx, yy, xy;
+} oto_moments;
+
 typedef struct {
     float low[2], high[2], last[2]; /* the band-pass filters' states, and their last outputs */
-    oto_pair_sums block, usual;
-    float ahead, behind; /* how often the sound has lately come from there */
+    oto_pair_sums block;
+    float usual_front, usual_rear; /* energies while both work */
+    float usual;                   /* of the one in the front's place */
     oto_fault fault, suspected;
     int suspicions;
     float match;          /* what brings the rear to the front's level */
@@ -34,8 +41,14 @@ typedef struct {
     oto_pair pairs[OTO_MAX_EARS];
     int ears, microphones, hops, block_hops;
     float low_step, high_step, glide, samples_apart;
-    float loudest, accord; /* the latter is negative if the pairs face opposite ways */
-    float balance;         /* what brings the right ear's level near to the left's */
+    float loudest;
+    float balance;     /* what brings the right ear's level near to the left's */
+    oto_moments sides; /* of where the two pairs find the sound */
+    /* The stage sets `in_noise`. Only then are these kept: moments of the sound's side and level,
+     * and how often it has come from ahead and from behind. */
+    bool in_noise;
+    oto_moments talk;
+    float ahead, behind;
 } oto_microphones;
 
 enum { OTO_MICROPHONE_METERS = 4 };

@@ -8,8 +8,9 @@ enum { ENGAGED = OTO_MICROPHONE_METERS, REDUCTION_DB };
 enum { HOPS_PER_S = 16000 / OTO_BANK_HOP };
 
 static const float USUAL_DEG = 70, DEG_PER_UNIT = 50;
-static const float CEILING = 2, FLOOR = 0.016f; /* of a bin's power: +3 dB, −18 dB */
-static const float PEAK_MEMORY = 0.8f, POWER_STEP = 1 / (0.2f * HOPS_PER_S);
+static const float CEILING = 2, FLOOR = 0.0135f; /* of a bin's power: +3 dB, −18.7 dB */
+static const float LIFT = 4;
+static const float PEAK_MEMORY = 0.8f, POWER_STEP = 1 / (0.4f * HOPS_PER_S);
 static const float ODDS_STEP = 2 / (1.f * HOPS_PER_S), ENGAGE_ODDS = 0.5f, RELEASE_ODDS = -1;
 static const float RISE = 1 / (0.6f * HOPS_PER_S), FALL = 1 / (1.f * HOPS_PER_S);
 static const float RETREAT = 1 / (0.02f * HOPS_PER_S);
@@ -66,6 +67,7 @@ static void decide(state *now) {
     now->odds += ODDS_STEP * (weight * oto_clamp(now->network.odds, -3, 3) - now->odds);
     now->odds_weight += ODDS_STEP * (weight - now->odds_weight);
     now->noisy = now->odds > (now->noisy ? RELEASE_ODDS : ENGAGE_ODDS) * now->odds_weight;
+    now->microphones.in_noise = now->noisy;
 }
 
 static void scale(oto_spectrum *spectrum, float gain) {
@@ -75,8 +77,9 @@ static void scale(oto_spectrum *spectrum, float gain) {
     }
 }
 
-/* Mixes `share` of the microphone into the beam. Then it holds each bin under the ceiling, and
- * mixes in as much more of the microphone as brings the bin's mean power up to the floor. */
+/* Mixes `share` of the microphone into the beam, and holds each bin under the ceiling. A bin whose
+ * mean power is under the floor is lifted, which keeps its clarity; if that is not enough, as much
+ * of the microphone is mixed in as it takes. */
 static void bound(bounds *restrict mean, oto_spectrum *restrict beam, const oto_spectrum *mic,
                   float share) {
     for (int k = 0; k < OTO_BINS; k++) {
@@ -90,7 +93,9 @@ static void bound(bounds *restrict mean, oto_spectrum *restrict beam, const oto_
         mean->wet[k] += POWER_STEP * (yr * yr + yi * yi - mean->wet[k]);
         mean->cross[k] += POWER_STEP * (xr * yr + xi * yi - mean->cross[k]);
         const float over = 1 / (mean->dry[k] + TINY);
-        const float wet = mean->wet[k] * over, cross = mean->cross[k] * over;
+        const float lift = sqrtf(oto_clamp(FLOOR / (mean->wet[k] * over + TINY), 1, LIFT));
+        const float wet = lift * lift * mean->wet[k] * over, cross = lift * mean->cross[k] * over;
+        yr *= lift, yi *= lift;
         const float a = 1 + wet - 2 * cross, b = cross - wet;
         const float root = (sqrtf(b * b + a * (FLOOR - wet)) - b) / a;
         const float more = wet < FLOOR ? oto_clamp(root, 0, 1) : 0;

@@ -8,9 +8,11 @@ FAULTS = (
     "The {ear} front microphone is dead or broken. The rear one has taken its place.",
     "The {ear} rear microphone is dead or broken, so the front one is used alone.",
     "The {ear} ear's microphones are dead.",
-    "The {ear} front and rear microphones seem to be swapped, as sound reaches the rear one"
-    " first. One is used alone.",
     "One {ear} microphone has its polarity inverted, so the front one is used alone.",
+    "One ear's front and rear microphones are swapped, most likely the {ear} one's. Until that is"
+    " put right, one is used alone.",
+    "Talk reaches the {ear} microphones only from behind. If the talker is ahead, front and rear"
+    " are swapped. Meanwhile one is used alone.",
 )
 MISMATCH_DB = 3
 
