@@ -11,7 +11,7 @@ from otoloop.beamformer.design import RATE_HZ
 SIZE, WINDOW, HOP = 512, 408, 204  # ESTOI's frames, at this rate
 SEGMENT = 30
 POWER = 0.4
-SPECTRAL_WEIGHT, LEVEL_WEIGHT = 0.6, 0.15
+SPECTRAL_WEIGHT, LEVEL_WEIGHT, MEAN_LEVEL_WEIGHT = 1.6, 0.2, 0.4
 
 
 def compared(heard: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,10 +52,9 @@ class Loss(nn.Module):
         estoi = (a * b).sum((1, 2, 3)) / (counted.sum((1, 2, 3)) + 1)
         # Pulls against turning the talker down along with the noise.
         gain = ((heard * wanted).mean(1) + 0.05) / ((wanted**2).mean(1) + 0.05)
-        share = speaking.mean(1)
-        return share * (1 - estoi) + SPECTRAL_WEIGHT * 4 * error + LEVEL_WEIGHT * 4 * (
-            gain - 1
-        ) ** 2, estoi
+        bias = gain.detach().median() - 1  # a median, as a clip may have no talker to keep
+        level = LEVEL_WEIGHT * (gain - 1) ** 2 + MEAN_LEVEL_WEIGHT * (gain - 1) * 2 * bias
+        return speaking.mean(1) * (1 - estoi) + SPECTRAL_WEIGHT * error + level, estoi
 
 
 def _normalised(segments: Tensor, counted: Tensor) -> Tensor:
