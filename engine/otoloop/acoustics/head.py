@@ -7,31 +7,46 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft, special
 
+from otoloop.acoustics.geometry import pointing
+from otoloop.acoustics.responses import Responses
+from otoloop.sound import Samples
+
 RATE_HZ = 16000
 SOUND_M_S = 343.0
 TAPS = 64
 ARRIVAL = 16  # the tap at which sound would reach the head's centre
 ORDERS = 32  # of the sphere's series: enough for 10 cm at 8 kHz
 
-Signal = NDArray[np.float32]
-
 
 @dataclass(frozen=True)
 class Head:
-    """Channels run left front, left rear, right front, right rear."""
+    """The left ear's channels come first, and the front microphone leads."""
 
     directions: NDArray[np.float64]  # [direction, (forward, left, up)], of unit length
-    responses: Signal  # [direction, channel, tap]
+    responses: Samples  # [direction, channel, tap]
+    rate_hz: int = RATE_HZ
+
+    @classmethod
+    def of(cls, responses: Responses) -> "Head":
+        """Without the time of flight before the responses, or the silence after them."""
+        energy = np.cumsum((responses.impulses.astype(float) ** 2).sum((0, 1)))
+        first, last = np.searchsorted(energy, energy[-1] * np.array([1e-5, 1 - 1e-5]))
+        impulses = responses.impulses[..., first : last + 1]
+        return cls(pointing(responses.azimuths_deg), impulses, responses.rate_hz)
 
     def nearest(self, azimuth_deg: ArrayLike) -> NDArray[np.intp]:
         """The index of the direction nearest to each azimuth, which is positive to the left."""
         return np.asarray((pointing(azimuth_deg) @ self.directions.T).argmax(-1))
 
 
-def pointing(azimuth_deg: ArrayLike, elevation_deg: ArrayLike = 0.0) -> NDArray[np.float64]:
-    azimuth, elevation = np.broadcast_arrays(np.radians(azimuth_deg), np.radians(elevation_deg))
-    level = np.cos(elevation)
-    return np.stack([level * np.cos(azimuth), level * np.sin(azimuth), np.sin(elevation)], -1)
+def typical_head(microphones: int) -> Responses:
+    """One of the modelled heads, with one, two or three microphones an ear."""
+    azimuths_deg = np.arange(-180, 180, 4.0)
+    head = modelled_head(np.random.default_rng(0))
+    pairs = head.responses[head.nearest(azimuths_deg)].reshape(-1, 2, 2, TAPS)
+    rearward = np.linspace(0, 1, microphones, dtype=np.float32)[:, None]
+    impulses = (1 - rearward) * pairs[:, :, :1] + rearward * pairs[:, :, 1:]
+    return Responses(impulses.reshape(-1, 2 * microphones, TAPS), azimuths_deg, RATE_HZ)
 
 
 def modelled_head(rng: np.random.Generator) -> Head:

@@ -1,32 +1,27 @@
-"""Folders of sound, read into memory for training."""
+"""Sound files, read into memory for training."""
 
 from pathlib import Path
 
 import numpy as np
 
-from otoloop.acoustics.head import RATE_HZ, Signal
+from otoloop.acoustics.head import RATE_HZ
 from otoloop.errors import OtoloopError
-from otoloop.sound import read_sound
+from otoloop.sound import Samples, read_sound
 
-SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aif", ".aiff"}
 STRETCH = RATE_HZ // 20
 PAUSE = 3  # stretches of quiet that are kept on either side of sound
 
 
-def read_folders(folders: list[Path]) -> list[Signal]:
+def read_corpus(files: list[Path]) -> list[Samples]:
     """The first channel of each file, without its long pauses."""
-    sounds = []
-    for folder in folders:
-        files = sorted(file for file in folder.rglob("*") if file.suffix.lower() in SUFFIXES)
-        found = [_sounding(read_sound(file, RATE_HZ)[0][:, 0]) for file in files]
-        found = [sound for sound in found if len(sound) >= RATE_HZ // 2]
-        if not found:
-            raise OtoloopError(f"{folder} holds no sound file with half a second of sound in it.")
-        sounds += found
-    return sounds
+    sounds = (_sounding(read_sound(file, RATE_HZ)[0][:, 0]) for file in files)
+    found = [sound for sound in sounds if len(sound) >= RATE_HZ // 2]
+    if not found:
+        raise OtoloopError(f"Neither {files[0]} nor any file beside it has half a second of sound.")
+    return found
 
 
-def _sounding(sound: Signal) -> Signal:
+def _sounding(sound: Samples) -> Samples:
     stretches = sound[: len(sound) // STRETCH * STRETCH].reshape(-1, STRETCH)
     if len(stretches) <= 2 * PAUSE:
         return sound[:0]

@@ -142,24 +142,34 @@ class Network(nn.Module):
 
     def layers(self, layout: str) -> Layers:
         """One layout's weights, as a file holds them."""
+        return {name: sum(parts).cpu().numpy() for name, parts in self._parts(layout).items()}
+
+    def take(self, layout: str, layers: Layers) -> None:
+        for name, (first, *others) in self._parts(layout).items():
+            first.copy_(torch.as_tensor(layers[name]))
+            for other in others:
+                other.zero_()
+
+    def _parts(self, layout: str) -> dict[str, list[Tensor]]:
+        """For each of a file's layers, views of the parameters that add up to it."""
         ends = self.ends[layout]
-        layers = {
-            "encode": ends.encode + ends.encode_band,
-            "encode_bias": ends.encode_bias[:, 0],
-            "output": ends.output,
-            "output_bias": ends.output_bias,
-            "noisy": ends.noisy.weight[0],
-            "noisy_bias": ends.noisy.bias,
-            "spread_bias": self.spread.bias,
-            "decode_bias": self.decode.bias,
+        parts: dict[str, list[Tensor]] = {
+            "encode": [ends.encode_band, ends.encode],
+            "encode_bias": [ends.encode_bias[:, 0]],
+            "output": [ends.output],
+            "output_bias": [ends.output_bias],
+            "noisy": [ends.noisy.weight[0]],
+            "noisy_bias": [ends.noisy.bias],
+            "spread_bias": [self.spread.bias],
+            "decode_bias": [self.decode.bias],
         }
         for name in ("squeeze", "spread", "decode", "skip"):
-            layers[name] = self.get_parameter(f"{name}.weight").T
+            parts[name] = [self.get_parameter(f"{name}.weight").T]
         for name in ("wide", "narrow"):
             inputs, hidden, *biases = self.get_submodule(name).parameters()
-            layers[f"{name}_input"], layers[f"{name}_hidden"] = inputs.T, hidden.T
-            layers[f"{name}_bias"] = biases[0] + biases[1]
-        return {name: layer.detach().cpu().numpy().copy() for name, layer in layers.items()}
+            parts |= {f"{name}_input": [inputs.T], f"{name}_hidden": [hidden.T]}
+            parts[f"{name}_bias"] = list(biases)
+        return {name: [view.detach() for view in views] for name, views in parts.items()}
 
     def forward(
         self, layout: str, sound: Tensor, width_deg: Tensor, state: State, rough: bool = False

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 MOMENTUM, MEMORY, DECAY = 0.93, 0.99, 0.01
-REFRESH = 25  # steps between new axes
+WARM_UP, REFRESH = 100, 25  # steps to the full rate, and between new axes
 
 
 @dataclass
@@ -36,6 +36,7 @@ class Moments:
         self.mean.lerp_(gradient, 1 - MOMENTUM)
         self.square.lerp_(self.turned(gradient) ** 2, 1 - MEMORY)
         scale = (1 - MEMORY**self.steps) ** 0.5 / (1 - MOMENTUM**self.steps)
+        scale *= min(self.steps / WARM_UP, 1)
         step = scale * self.turned(self.mean) / (self.square.sqrt() + 1e-10)
         if not self.axes:
             return step
@@ -58,12 +59,16 @@ class Moments:
 
 class Soap:
     def __init__(self, weights: Iterable[Tensor]) -> None:
-        self.weights = [(weight, Moments.start(weight)) for weight in weights]
+        self.weights = list(weights)
+        self.restart()
+
+    def restart(self) -> None:
+        self.moments = [Moments.start(weight) for weight in self.weights]
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Follow the gradients, and clear them."""
-        for weight, moments in self.weights:
+        for weight, moments in zip(self.weights, self.moments, strict=True):
             if weight.grad is not None:
                 weight.mul_(1 - rate * DECAY).sub_(moments.direction(weight.grad), alpha=rate)
                 weight.grad = None

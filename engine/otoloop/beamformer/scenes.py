@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, signal
 
-from otoloop.acoustics.head import RATE_HZ, Head, Signal
+from otoloop.acoustics.head import RATE_HZ, Head
+from otoloop.acoustics.noises import clatter
 from otoloop.acoustics.room import STEP, Room
 from otoloop.beamformer import design
+from otoloop.sound import Samples
 
 LENGTH = 64000
 SPEEDS = (52488, 55296, 57600, 60000, 62500, 64000, 64000, 65536, 69120, 72000, 76800)  # quick FFTs
@@ -20,8 +22,8 @@ MATCHING = signal.butter(1, (200, 600), "bandpass", fs=RATE_HZ)
 
 @dataclass(frozen=True)
 class Scene:
-    heard: Signal  # [channel, sample]
-    wanted: Signal  # [ear, sample]: the talker's direct sound, at a level of about 1
+    heard: Samples  # [channel, sample]
+    wanted: Samples  # [ear, sample]: the talker's direct sound, at a level of about 1
     width_deg: float
     lone: bool  # one talker and nothing else, which the stage leaves alone
     ahead: bool  # the talker is in the beam
@@ -32,21 +34,22 @@ class _Sources:
     """Everything that may sound in one room."""
 
     width_deg: float
-    talkers: list[tuple[Signal, Signal]]  # direct, and as heard
-    rivals: list[Signal]
-    points: list[Signal]
-    crowd: Signal
-    diffuse: Signal
+    talkers: list[tuple[Samples, Samples]]  # direct, and as heard
+    rivals: list[Samples]
+    points: list[Samples]
+    crowd: Samples
+    diffuse: Samples
 
 
 class Scenes:
     def __init__(
         self,
-        speech: list[Signal],
-        noise: list[Signal],
+        speech: list[Samples],
+        noise: list[Samples],
         heads: Callable[[np.random.Generator], Head],
-        rng: np.random.Generator,
+        seed: int,
     ) -> None:
+        rng = np.random.default_rng(seed)
         self.speech, self.noise, self.heads, self.rng = speech, noise, heads, rng
         weights = np.sqrt([len(sound) for sound in speech])
         self.chances = weights / weights.sum()
@@ -58,7 +61,7 @@ class Scenes:
 
     def draw(self, layout: str) -> Scene:
         rng = self.rng
-        if len(self.rooms) < ROOMS or self.made % USES == 0:
+        if self.made % USES == 0 or (len(self.rooms) < ROOMS and self.made % 2 == 0):
             self.rooms = [*self.rooms[1 - ROOMS :], self._room()]
         self.made += 1
         room = self.rooms[rng.integers(len(self.rooms))]
@@ -85,7 +88,7 @@ class Scenes:
         gains = gains.astype(np.float32)
         return Scene(heard * gains, (direct * gains)[fronts], room.width_deg, lone, ahead)
 
-    def _noises(self, room: _Sources, layout: str) -> list[tuple[Signal, int]]:
+    def _noises(self, room: _Sources, layout: str) -> list[tuple[Samples, int]]:
         """Each with a shift in time. A rival that moves must stay in step with the talker."""
         rng, parts = self.rng, []
         while not parts:
@@ -104,10 +107,10 @@ class Scenes:
         width_deg = design.USUAL_DEG
         if rng.random() < 0.2:
             width_deg = rng.uniform(design.NARROWEST_DEG, design.WIDEST_DEG)
-        edge, turn, swing = width_deg / 2, np.zeros(LENGTH // STEP), 0.0
+        edge, turn, swing = width_deg / 2, np.zeros(()), 0.0
         if rng.random() < 0.25:
             swing = rng.uniform(0.3, 0.8) * min(edge, 40)
-            turn = swing * np.sin(np.linspace(0, 2 * np.pi, len(turn)) + rng.uniform(0, 7))
+            turn = swing * np.sin(np.linspace(0, 2 * np.pi, LENGTH // STEP) + rng.uniform(0, 7))
         talkers = []
         for _ in range(4):
             reach = edge - swing if width_deg != design.USUAL_DEG or rng.random() < 0.3 else 11
@@ -116,11 +119,11 @@ class Scenes:
             heard = direct + room.echoes(sound, rng.uniform(-13, -2))
             talkers.append((direct / _rms(heard), heard / _rms(heard)))
 
-        def aside(sound: Signal, least_deg: float, echoes_db: float) -> Signal:
+        def aside(sound: Samples, least_deg: float, echoes_db: float) -> Samples:
             heard = room.heard(sound, rng.uniform(least_deg, 360 - least_deg) + turn, echoes_db)
             return heard / _rms(heard)
 
-        def around(sounds: list[Signal], echoes_db: float) -> Signal:
+        def around(sounds: list[Samples], echoes_db: float) -> Samples:
             total = sum(aside(sound, 0, echoes_db) * self._gain(-3, 3) for sound in sounds)
             return np.asarray(total / _rms(total))
 
@@ -143,11 +146,11 @@ class Scenes:
         responses = fft.irfft(fft.rfft(head.responses) * errors, taps)
         return Head(head.directions, responses.astype(np.float32))
 
-    def _speech(self) -> Signal:
+    def _speech(self) -> Samples:
         talker = self.speech[self.rng.choice(len(self.speech), p=self.chances)]
         return self._varied(self._excerpt(talker), 2)
 
-    def _noise(self, steady: bool = False) -> Signal:
+    def _noise(self, steady: bool = False) -> Samples:
         rng = self.rng
         if rng.random() < (0.4 if steady else 0.25):
             swell = np.interp(
@@ -158,30 +161,16 @@ class Scenes:
         else:
             sound = self._varied(self._excerpt(self.noise[rng.integers(len(self.noise))]), 4)
         if rng.random() < (0.15 if steady else 0.5):
-            sound = sound * self._gain(-15, 3) + self._clatter()
+            sound = sound * self._gain(-15, 3) + clatter(LENGTH, RATE_HZ, rng)
         return sound
 
-    def _clatter(self) -> Signal:
-        """Things being knocked: a few decaying resonances each."""
-        rng, sound = self.rng, np.zeros(LENGTH + 3000, np.float32)
-        time = np.arange(3000, dtype=np.float32) / RATE_HZ
-        for _ in range(rng.integers(1, 4)):
-            hz, decay = rng.uniform((300, 15), (7000, 200), (5, 2)).T.astype(np.float32)[..., None]
-            ring = (np.sin(2 * np.pi * hz * time) * np.exp(-decay * time)).sum(0)
-            ring += self.hiss[0, rng.integers(LENGTH) :][:3000] * np.exp(
-                -rng.uniform(50, 600) * time
-            )
-            for start in rng.integers(LENGTH, size=rng.integers(2, 14)):
-                sound[start : start + 3000] += self._gain(-20, 0) * ring
-        return sound[:LENGTH] / _rms(sound)
-
-    def _excerpt(self, sound: Signal) -> Signal:
+    def _excerpt(self, sound: Samples) -> Samples:
         length, start = self.rng.choice(SPEEDS), self.rng.integers(len(sound))
         if start + length <= len(sound):
             return sound[start : start + length]
         return np.resize(np.roll(sound, -start), length)
 
-    def _varied(self, sound: NDArray[np.floating], colour_db: float) -> Signal:
+    def _varied(self, sound: NDArray[np.floating], colour_db: float) -> Samples:
         """Stretched to LENGTH, and coloured at random."""
         spectrum, bins = fft.rfft(sound.astype(np.float32)), LENGTH // 2 + 1
         spectrum = np.pad(spectrum[:bins], (0, max(0, bins - len(spectrum))))
@@ -195,5 +184,5 @@ class Scenes:
         return float(10 ** (self.rng.uniform(least_db, most_db) / 20))
 
 
-def _rms(sound: Signal) -> float:
+def _rms(sound: Samples) -> float:
     return float(np.sqrt(np.vdot(sound, sound) / sound.size)) + 1e-9

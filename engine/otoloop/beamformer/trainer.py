@@ -11,15 +11,25 @@ from otoloop.beamformer.loss import Loss
 from otoloop.beamformer.network import Network, State
 from otoloop.beamformer.optimizer import Soap
 from otoloop.beamformer.scenes import COLUMNS, LENGTH, Scene, Scenes
+from otoloop.errors import OtoloopError
 
-PIECE = 100 * design.FRAME * 2  # 0.8 s
+PIECE = 200 * design.FRAME  # 0.8 s
 LONE_WEIGHT, ODDS_WEIGHT = 6.0, 0.05
 
 
 class Trainer:
-    def __init__(self, scenes: Scenes, streams: int, device: str, rough: bool) -> None:
-        self.scenes, self.device, self.rough = scenes, device, rough
+    def __init__(self, scenes: Scenes, streams: int, device: str, fast: bool) -> None:
+        try:
+            torch.zeros(1, device=device).item()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise OtoloopError(f"PyTorch cannot use '{device}': {str(error).splitlines()[0]}") from None
+        torch.manual_seed(int(scenes.rng.integers(2**31)))
+        torch.set_flush_denormal(True)
+        self.scenes, self.device, self.fast = scenes, device, fast
         self.network, self.loss = Network().to(device), Loss().to(device)
+        if fast:
+            self.network.fuse()
+            self.loss.fuse()
         self.optimizer = Soap(self.network.parameters())
         self.states = {k: State.start(streams, len(c), device) for k, c in COLUMNS.items()}
         self.streams = {k: [self._stream(k, n) for n in range(streams)] for k in COLUMNS}
@@ -45,7 +55,7 @@ class Trainer:
         for stream, (_, start) in enumerate(pieces):
             if start == 0 and self.scenes.rng.random() < 0.3:
                 state.forget(stream)
-        played, odds = self.network(layout, heard, width_deg.contiguous(), state, self.rough)
+        played, odds = self.network(layout, heard, width_deg.contiguous(), state, self.fast)
         late = design.HOP
         losses, estoi = self.loss(
             played[..., late:].flatten(0, 1), wanted[..., :-late].flatten(0, 1)

@@ -50,6 +50,10 @@ def save(path: Path, weights: Weights, credit: str) -> None:
         np.savez(file, allow_pickle=False, format=FORMAT, credit=credit, **arrays)
 
 
+def shipped_credit() -> str:
+    return SHIPPED.with_name("CREDITS.txt").read_text(encoding="utf-8")
+
+
 def load(path: Path) -> Weights:
     try:
         with np.load(path, allow_pickle=False) as file:

@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from otoloop.channels import mono_weights
 from otoloop.errors import OtoloopError
-from otoloop.offline.scene_responses import Responses, spherical_head
+from otoloop.acoustics.responses import Responses, spherical_head
 from otoloop.offline.signals import from_array
 from otoloop.sound import Samples
+from otoloop.units import from_db
 
 TALKER_RMS = 0.05
 PEAK = 0.9
+ECHOES_DB, MAX_REVERBERATION_S = -5, 5  # the echoes' level is against the direct sound's
 MAX_SPEED_DEG_S = 3600
 MAX_SAMPLES = 1 << 28  # of all images together: 1 GB, or 35 minutes of four talkers at 16 kHz
 
@@ -46,10 +48,12 @@ class Scene:
     talkers: Samples  # [talker, frame], dry, at the level at which they were played
     images: Samples  # [talker, frame, microphone]
     rate_hz: int
+    noise: Samples | None = None  # [frame, microphone]
+    direct: Samples | None = None  # the first image without its room
 
     @property
     def mixture(self) -> Samples:
-        return np.asarray(self.images.sum(axis=0))
+        return np.asarray(self.images.sum(axis=0) + (0 if self.noise is None else self.noise))
 
     def guides(self, snr_db: float) -> Samples:
         """Each dry talker, plus all the others at `snr_db` below it: [talker, frame]."""
@@ -72,6 +76,8 @@ def make_scene(
         raise OtoloopError(f"A scene needs one arc a talker, not {len(arcs)} for {len(talkers)}.")
     signals = [from_array(x, rate_hz, f"Talker {i}") for i, x in enumerate(talkers, 1)]
     responses = (responses or spherical_head(rate_hz)).at_rate(rate_hz)
+    if not all(responses.covers(arc.from_deg, arc.to_deg) for arc in arcs):
+        responses = responses.unrolled()
     shape = len(signals), max(signal.frames for signal in signals), responses.microphones
     if np.prod(shape) > MAX_SAMPLES:
         raise OtoloopError(f"The images would pass the limit of {MAX_SAMPLES:,} samples in all.")
@@ -89,6 +95,48 @@ def make_scene(
     if peak:
         images *= min(dry.std() / images.std(), PEAK / peak)
     return Scene(dry, images, rate_hz)
+
+
+def in_room(
+    scene: Scene,
+    responses: Responses,
+    reverberation_s: float,
+    noises: Sequence[Samples] = (),
+    snr_db: float = 0,
+) -> Scene:
+    """With modelled echoes, and with noise from all around at `snr_db` below the first talker."""
+    from scipy.fft import next_fast_len
+
+    from otoloop.acoustics.head import Head
+    from otoloop.acoustics.room import Room
+
+    if not (0 <= reverberation_s <= MAX_REVERBERATION_S and abs(snr_db) <= 100):
+        raise OtoloopError(
+            f"The reverberation time must be from 0 to {MAX_REVERBERATION_S} s, and the SNR from"
+            " -100 to 100 dB."
+        )
+    responses = responses.at_rate(scene.rate_hz)
+    head = Head.of(responses)
+    room, frames = Room(head, reverberation_s, np.random.default_rng(0)), scene.images.shape[1]
+    ringing = round((reverberation_s + 0.05) * scene.rate_hz) + responses.impulses.shape[2]
+    length = next_fast_len(frames + ringing, real=True)
+    lag = int(np.abs(responses.impulses).sum((0, 1)).argmax())
+    lag -= int(np.abs(head.responses).sum((0, 1)).argmax())  # which the head has left out
+    images, noise = scene.images.copy(), np.zeros_like(scene.images[0])
+    for dry, image in zip(scene.talkers, images, strict=True):
+        echoes = room.echoes(np.pad(dry, (lag, length - frames - lag)), 0)[:, :frames].T
+        image += _at_level(echoes, image.std() * from_db(ECHOES_DB))
+    for sound in noises:
+        mono = (sound @ mono_weights([sound]))[:, 0]
+        noise += _at_level(room.around(np.resize(mono, length))[:, :frames].T, 1)
+    noise = _at_level(noise, images[0].std() / from_db(snr_db))
+    peak = np.abs(images.sum(axis=0) + noise).max()
+    gain = np.float32(PEAK / max(peak, PEAK))
+    return Scene(scene.talkers, gain * images, scene.rate_hz, gain * noise, gain * scene.images[0])
+
+
+def _at_level(sound: Samples, rms: ArrayLike) -> Samples:
+    return np.asarray(sound * (rms / sound.std() if sound.any() else 0), np.float32)
 
 
 def sector_arcs(count: int) -> list[Arc]:

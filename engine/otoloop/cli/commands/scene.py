@@ -1,4 +1,4 @@
-"""`otoloop scene`: a mixture of moving talkers, with the truth to score a separation by."""
+"""`otoloop scene`: talkers and noise around a head, with the truth to score a result by."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,8 +25,18 @@ def scene(
     out: Folder,
     responses: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.npz", help="Measured responses. Default: a spherical head."),
+        typer.Option(metavar="FILE", help="Measured responses, as SOFA or NPZ. Default: a model."),
     ] = None,
+    microphones: Annotated[
+        int | None,
+        typer.Option(min=1, max=3, help="Model behind-the-ear aids with this many an ear."),
+    ] = None,
+    noise: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Play this from all around; repeat for more."),
+    ] = None,
+    snr_db: Annotated[float, typer.Option(help="The first talker's level over the noise's.")] = 0,
+    reverberation_s: Annotated[float, typer.Option(help="Model a room that rings this long.")] = 0,
     seconds: Annotated[
         float | None, typer.Option(help="Use no more than this much of each talker.")
     ] = None,
@@ -37,36 +47,58 @@ def scene(
     json: Json = False,
 ) -> None:
     """Move talkers along arcs, and write their mixture and true images."""
-    from otoloop.offline.scene import MAX_SAMPLES, Arc, make_scene, sector_arcs
-    from otoloop.offline.scene_responses import load_responses
+    from otoloop.offline.scene import MAX_SAMPLES, Arc, in_room, make_scene, sector_arcs
+    from otoloop.acoustics.responses import load_responses, spherical_head
     from otoloop.offline.signals import from_file
     from otoloop.outputs import Output
     from otoloop.sound import write_sound
 
     if seconds is not None and not seconds > 0:
         raise OtoloopError("--seconds must be above 0.")
+    if responses and microphones:
+        raise OtoloopError("--microphones is for the modelled head: --responses brings its own.")
+    if snr_db and not noise:
+        raise OtoloopError("--snr-db needs --noise.")
     paths, numbers = zip(*map(_path_and_arc, talkers), strict=True)
     defaults = sector_arcs(len(paths))
+    if microphones or noise:  # the first is the one to listen to
+        around_deg = (360 * index / len(paths) for index in range(len(paths)))
+        defaults = [Arc(*[(x + 180) % 360 - 180] * 2) for x in around_deg]
     arcs = [Arc(*given) if given else arc for given, arc in zip(numbers, defaults, strict=True)]
     kinds = ["image"] if guide_db is None else ["image", "guide"]
     names = ["mixture", *(f"{kind}{i + 1}" for kind in kinds for i in range(len(paths)))]
+    extras = ["noise"] * bool(noise) + ["direct"] * bool(reverberation_s)
+    names += extras
     files = {name: out / f"{name}.wav" for name in names}
-    inputs = [*paths, responses]
+    inputs = [*paths, responses, *(noise or ())]
     output = Output("scene", files.values(), folder=out, inputs=inputs, overwrite=overwrite)
 
     signals = [from_file(path) for path in paths]
     measured = load_responses(responses) if responses else None
+    if microphones:
+        from otoloop.acoustics.head import typical_head
+
+        measured = typical_head(microphones)
     rate_hz = measured.rate_hz if measured else max(signal.rate_hz for signal in signals)
     length_s = min(max(signal.seconds for signal in signals), seconds or float("inf"))
     if length_s * rate_hz * len(signals) > MAX_SAMPLES:
         raise OtoloopError(
             f"The scene is over the limit of {MAX_SAMPLES:,} samples: use --seconds."
         )
-    sounds = [x.read(0, max(1, round(length_s * x.rate_hz)), rate_hz) for x in signals]
+    sounds, noises = (
+        [x.read(0, max(1, round(length_s * x.rate_hz)), rate_hz) for x in group]
+        for group in (signals, map(from_file, noise or ()))
+    )
+    for path, sound in zip(noise or (), noises, strict=True):
+        if not sound.any():
+            raise OtoloopError(f"{path} is silent.")
     made = make_scene(sounds, arcs, rate_hz, measured)
+    if extras:
+        made = in_room(made, measured or spherical_head(rate_hz), reverberation_s, noises, snr_db)
     guides = [] if guide_db is None else list(made.guides(guide_db))
+    written = [made.mixture, *made.images, *guides, *(getattr(made, name) for name in extras)]
     with output:
-        for path, samples in zip(output.files, [made.mixture, *made.images, *guides], strict=True):
+        for path, samples in zip(output.files, written, strict=True):
             write_sound(output.draft(path), samples, rate_hz)
 
     rows = [

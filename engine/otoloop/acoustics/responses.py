@@ -1,19 +1,21 @@
 """Impulse responses from a ring of azimuths to some microphones: measured, or modelled."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
 
 import numpy as np
 from numpy.typing import NDArray
 
+from otoloop.acoustics.sofa import read_sofa
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, existing_file
-from otoloop.offline.signals import MAX_CHANNELS
 from otoloop.sound import RATES_HZ, Samples, resample
 
 HEAD_RADIUS_S = 0.0875 / 343  # in the time that sound takes to travel it
-MAX_BYTES = 512 << 20
+MAX_BYTES, MAX_MICROPHONES = 512 << 20, 64
+WIDEST_GAP_DEG = 45  # of a ring
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Responses:
 
     def __post_init__(self) -> None:
         shape, azimuths_deg = self.impulses.shape, self.azimuths_deg
-        if len(shape) != 3 or 0 in shape or shape[1] > MAX_CHANNELS:
+        if len(shape) != 3 or 0 in shape or shape[1] > MAX_MICROPHONES:
             raise OtoloopError(f"Responses must be [azimuth, microphone, tap], not {shape}.")
         if azimuths_deg.shape != shape[:1] or not (np.diff(azimuths_deg) > 0).all():
             raise OtoloopError(
@@ -39,38 +41,62 @@ class Responses:
     def microphones(self) -> int:
         return int(self.impulses.shape[1])
 
+    @property
+    def is_ring(self) -> bool:
+        closed_deg = np.append(self.azimuths_deg, self.azimuths_deg[0] + 360)
+        return bool(np.diff(closed_deg).max() <= WIDEST_GAP_DEG)
+
+    def unrolled(self) -> "Responses":
+        """A ring, repeated so that it covers a whole turn each way from the front."""
+        if not self.is_ring:
+            return self
+        turns_deg = (self.azimuths_deg + 360 * np.arange(-2, 3)[:, None]).ravel()
+        azimuths_deg, first = np.unique(turns_deg.round(6), return_index=True)
+        kept = np.abs(azimuths_deg) <= 360 + WIDEST_GAP_DEG
+        impulses = self.impulses[first[kept] % len(self.impulses)]
+        return Responses(impulses, azimuths_deg[kept], self.rate_hz)
+
     def at_rate(self, rate_hz: int) -> "Responses":
         converted = resample(self.impulses.T, self.rate_hz, rate_hz).T
         return Responses(converted * (self.rate_hz / rate_hz), self.azimuths_deg, rate_hz)
 
+    def covers(self, *azimuths_deg: float) -> bool:
+        return all(self.azimuths_deg[0] <= x <= self.azimuths_deg[-1] for x in azimuths_deg)
+
     def check_covers(self, *azimuths_deg: float) -> None:
         first, last = self.azimuths_deg[[0, -1]]
         for azimuth_deg in azimuths_deg:
-            if not first <= azimuth_deg <= last:
+            if not self.covers(azimuth_deg):
                 raise OtoloopError(
                     f"The responses cover {first:g} to {last:g} degrees, not {azimuth_deg:g}."
                 )
 
 
 def load_responses(path: PathLike) -> Responses:
-    """Read an NPZ file of `ir[azimuth, microphone, tap]`, `azimuth_deg` and `rate`."""
+    """Read SOFA, or an NPZ file of `ir[azimuth, microphone, tap]`, `azimuth_deg` and `rate`."""
     path = existing_file(path)
+    try:
+        read = read_sofa if path.suffix.lower() == ".sofa" else _read_npz
+        impulses, azimuths_deg, rate_hz = read(path)
+        order = np.argsort(azimuths_deg)
+        impulses = impulses[order] if impulses.shape[:1] == order.shape else impulses
+        return Responses(impulses, azimuths_deg[order], rate_hz)
+    except OtoloopError as error:
+        raise OtoloopError(f"{path}: {error}") from None
+
+
+def _read_npz(path: Path) -> tuple[Samples, NDArray[np.float64], int]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             if sum(entry.file_size for entry in ZipFile(file).infolist()) > MAX_BYTES:
                 raise OtoloopError(f"It is over the limit of {MAX_BYTES >> 20} MB.")
             impulses = arrays["ir"].astype(np.float32, casting="same_kind")
             azimuths_deg = arrays["azimuth_deg"].astype(np.float64).ravel()
-            rate_hz = round(arrays["rate"].item())
-        order = np.argsort(azimuths_deg)
-        impulses = impulses[order] if impulses.shape[:1] == order.shape else impulses
-        return Responses(impulses, azimuths_deg[order], rate_hz)
-    except OtoloopError as error:
-        raise OtoloopError(f"{path}: {error}") from None
+            return impulses, azimuths_deg, round(arrays["rate"].item())
+    except OtoloopError:
+        raise
     except (BadZipFile, ZlibError, EOFError, KeyError, ValueError, TypeError, OverflowError):
-        raise OtoloopError(
-            f"{path} is not an NPZ file of numbers named ir, azimuth_deg and rate."
-        ) from None
+        raise OtoloopError("It is not an NPZ file of numbers named ir, azimuth_deg and rate.") from None
 
 
 def spherical_head(rate_hz: int) -> Responses:
