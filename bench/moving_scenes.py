@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from otoloop.acoustics.responses import load_responses
 from otoloop.files import write_text
 from otoloop.offline.scene import Arc, Scene, make_scene
-from otoloop.acoustics.responses import load_responses
 from otoloop.sound import read_sound
 
 RATE_HZ = 16_000

@@ -51,8 +51,12 @@ static bool opposed(const oto_moments *m, float least) {
  * ahead, which is the only clue to which of the two that is, or to all pairs being swapped. */
 static oto_fault facing(const oto_microphones *self, const oto_pair *pair) {
     const float ease = pair->fault >= OTO_SWAPPED ? 2 : 1;
-    if (opposed(&self->sides, 0.3f / ease))
-        return (self->sides.x < self->sides.y) == (pair == self->pairs) ? OTO_SWAPPED : OTO_SOUND;
+    if (opposed(&self->sides, 0.3f / ease)) {
+        const bool named =
+            self->pairs[0].fault == OTO_SWAPPED || self->pairs[1].fault == OTO_SWAPPED;
+        const bool likelier = (self->sides.x < self->sides.y) == (pair == self->pairs);
+        return (named ? pair->fault == OTO_SWAPPED : likelier) ? OTO_SWAPPED : OTO_SOUND;
+    }
     const bool only_behind =
         self->talk.count >= 3 * FEWEST && self->ahead < 0.12f * ease * self->behind;
     return only_behind && opposed(&self->talk, 0.4f / ease) ? OTO_BACKWARD : OTO_SOUND;

@@ -42,7 +42,7 @@ class Head:
 def typical_head(microphones: int) -> Responses:
     """One of the modelled heads, with one, two or three microphones an ear."""
     azimuths_deg = np.arange(-180, 180, 4.0)
-    head = modelled_head(np.random.default_rng(0))
+    head = modelled_head(np.random.default_rng(5))
     pairs = head.responses[head.nearest(azimuths_deg)].reshape(-1, 2, 2, TAPS)
     rearward = np.linspace(0, 1, microphones, dtype=np.float32)[:, None]
     impulses = (1 - rearward) * pairs[:, :, :1] + rearward * pairs[:, :, 1:]
@@ -57,7 +57,7 @@ def modelled_head(rng: np.random.Generator) -> Head:
         rings += [pointing(np.arange(0, 360, 45.0), up) for up in (-65, 65)]
     directions = np.concatenate(rings)
     radius_m = round(rng.uniform(0.075, 0.1), 3)
-    apart_deg = np.degrees(rng.uniform(0.010, 0.017) / radius_m)
+    apart_deg = np.degrees(rng.uniform(0.011, 0.019) / radius_m)
     middle_deg, raised_deg = rng.uniform(90, 108), rng.uniform(0, 15)
     hz = fft.rfftfreq(TAPS, 1 / RATE_HZ)
     pinna = _pinna(rng, directions, hz)

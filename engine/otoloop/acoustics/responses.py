@@ -96,7 +96,9 @@ def _read_npz(path: Path) -> tuple[Samples, NDArray[np.float64], int]:
     except OtoloopError:
         raise
     except (BadZipFile, ZlibError, EOFError, KeyError, ValueError, TypeError, OverflowError):
-        raise OtoloopError("It is not an NPZ file of numbers named ir, azimuth_deg and rate.") from None
+        raise OtoloopError(
+            "It is not an NPZ file of numbers named ir, azimuth_deg and rate."
+        ) from None
 
 
 def spherical_head(rate_hz: int) -> Responses:

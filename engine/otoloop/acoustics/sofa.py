@@ -46,7 +46,7 @@ def _ring(file: Any) -> tuple[Samples, NDArray[np.float64], int]:
     azimuths_deg = (np.round(np.degrees(np.arctan2(left, forward)), 2) + 180) % 360 - 180
     ring = np.sort(ring[np.unique(azimuths_deg[ring], return_index=True)[1]])
 
-    delays = np.asarray(file["Data.Delay"] if "Data.Delay" in file else 0, float)
+    delays = np.asarray(file.get("Data.Delay", 0), float)
     delays = np.broadcast_to(delays, (measurements, microphones))[ring]
     delays = delays - delays.min()
     length = taps + int(np.ceil(delays.max()))

@@ -71,16 +71,19 @@ class Scenes:
         lone, ahead = rng.random() < 0.08, True
         if lone and rng.random() < 0.6:
             heard, ahead = room.rivals[rng.integers(len(room.rivals))][columns], False
-        noise = sum(
-            self._gain(-5, 5) * np.roll(part[columns], shift, 1)
-            for part, shift in self._noises(room, layout)
-        )
+        parts = self._noises(room, layout)
+        noise = sum(self._gain(-5, 5) * np.roll(part[columns], shift, 1) for part, shift in parts)
+        if not lone and any(shift for _, shift in parts) and rng.random() < 0.12:
+            start, end = np.sort(rng.uniform(-0.5, 1.5, 2)) * LENGTH  # the talker stops to listen
+            away = np.abs(np.arange(LENGTH) - (start + end) / 2) - (end - start) / 2
+            talking = np.clip(away / 800, 0, 1).astype(np.float32)
+            direct, heard = direct * talking, heard * talking
         if lone:
-            snr_db = rng.uniform(25, 60)
+            snr_db = rng.uniform(25, 70)
         else:
             snr_db = rng.uniform(-9, 3) if rng.random() < 0.8 else rng.uniform(0, 15)
         heard += noise * (10 ** (-snr_db / 20) / _rms(noise))
-        heard += self._gain(-55, -30) * self.hiss[columns, rng.integers(3 * LENGTH) :][:, :LENGTH]
+        heard += self._gain(-70, -30) * self.hiss[columns, rng.integers(3 * LENGTH) :][:, :LENGTH]
         gains = 10 ** (rng.uniform(-1.3, 1.3, (len(columns), 1)) / 20)
         if layout[2] == "2":  # as the stage matches each rear microphone to its front
             levels = signal.lfilter(*MATCHING, heard[:, :20000]).std(1, keepdims=True)

@@ -22,9 +22,10 @@ class Trainer:
         try:
             torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError, ImportError) as error:
-            raise OtoloopError(f"PyTorch cannot use '{device}': {str(error).splitlines()[0]}") from None
+            raise OtoloopError(
+                f"PyTorch cannot use '{device}': {str(error).splitlines()[0]}"
+            ) from None
         torch.manual_seed(int(scenes.rng.integers(2**31)))
-        torch.set_flush_denormal(True)
         self.scenes, self.device, self.fast = scenes, device, fast
         self.network, self.loss = Network().to(device), Loss().to(device)
         if fast:

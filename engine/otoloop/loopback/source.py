@@ -16,10 +16,10 @@ from otoloop.demo import SPEECH_FILE
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.loopback.scene import LONGEST_S, Scene
-from otoloop.sound import Samples, open_sound, read_blocks, resample_blocks
+from otoloop.sound import Samples, open_sound, read_blocks, resample, resample_blocks
 from otoloop.units import from_db, power_to_db, to_db
 
-BUILT_IN = ("speech", "noise")
+BUILT_IN = ("speech", "noise", "restaurant")
 NOISE_S = 20
 HELD_SAMPLES = 1 << 22  # a sound up to this size is read once; a longer one twice
 HEADROOM_DB = 25  # from the RMS level of a lowered sound, as played, to the limiter's ceiling
@@ -41,6 +41,11 @@ class Source:
         elif self.name == "noise":
             seconds = min(scene.seconds or NOISE_S, 60)
             self._held = speech_shaped_noise(seconds, config.rate_hz, scene.seed)[:, None]
+        elif self.name == "restaurant":
+            from otoloop.demo.restaurant import RATE_HZ, restaurant
+
+            heard = restaurant(config.ears, config.microphones).heard
+            self._held = resample(heard, RATE_HZ, config.rate_hz)
         self._wanted = round(scene.seconds * config.rate_hz) if scene.seconds else None
         self._choose_channels()
         self._own_length, powers, self._peak_dbfs = self._survey()
@@ -145,7 +150,7 @@ class Source:
             channels = self._held.shape[1]
         config = self._config
         self._copies = 1 if channels == config.channels else config.microphones
-        if channels == config.microphones == 2 and config.ears == 1:
+        if channels == config.microphones == 2 and config.ears == 1 and self.name not in BUILT_IN:
             self.channel_notes.append(
                 "The sound's 2 channels went to the front and rear microphones."
             )

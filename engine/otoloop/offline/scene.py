@@ -7,9 +7,9 @@ from math import isfinite
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from otoloop.acoustics.responses import Responses, spherical_head
 from otoloop.channels import mono_weights
 from otoloop.errors import OtoloopError
-from otoloop.acoustics.responses import Responses, spherical_head
 from otoloop.offline.signals import from_array
 from otoloop.sound import Samples
 from otoloop.units import from_db

@@ -1,12 +1,13 @@
-"""The demo: four aids on one modelled path, with a telephone arriving halfway."""
+"""The demo: four aids on a modelled path that a telephone changes, and one in a restaurant."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from otoloop import loopback
+from otoloop import Engine, load_config, loopback
 from otoloop.demo import speech
+from otoloop.demo.restaurant import restaurant
 from otoloop.loopback.listening import for_listening
 from otoloop.outputs import Output
 from otoloop.paths import modelled_path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 AIDS = {"off": "No canceller", "nlms": "NLMS", "slms": "SLMS", "default": "Default"}
+RESTAURANT = ("restaurant-before", "restaurant-after")
 RATE_HZ = 16_000
 OVER_DB = 15
 WINDOW = 256
@@ -26,7 +28,7 @@ WINDOW = 256
 def run_demo(out: Path, overwrite: bool = False) -> tuple[dict[str, loopback.Result], list[Path]]:
     """Return each aid's result, and the files written."""
     sounds = {"speech": speech(), "free": modelled_path("free"), "phone": modelled_path("phone")}
-    files = [out / f"{name}.wav" for name in (*sounds, *AIDS)]
+    files = [out / f"{name}.wav" for name in (*sounds, *AIDS, *RESTAURANT)]
     output = Output("demo", [*files, out / "demo.png"], folder=out, overwrite=overwrite)
     whole_s = 0, len(sounds["speech"]) / RATE_HZ
     scene = {"over_db": OVER_DB, "noise_db": -40, "excerpt_s": whole_s}
@@ -36,11 +38,21 @@ def run_demo(out: Path, overwrite: bool = False) -> tuple[dict[str, loopback.Res
     }
     for name, result in results.items():
         sounds[name] = for_listening(result.excerpt["heard"], result.excerpt["ideal"], RATE_HZ)
+    sounds |= dict(zip(RESTAURANT, _restaurant(), strict=True))
     with output:
         for file, samples in zip(files, sounds.values(), strict=True):
             write_sound(output.draft(file), samples, RATE_HZ)
         _draw(results, output.draft(out / "demo.png"))
     return results, output.files
+
+
+def _restaurant() -> tuple[Samples, Samples]:
+    """The front microphones, and what the four-microphone aid makes of it, both in stereo."""
+    heard = 2 * restaurant().heard
+    layout = {"ears": 2, "microphones": 2, "forward.gain_db": 0, "canceller.rule": "off"}
+    return heard[:, ::2], Engine(load_config("speech-in-noise", layout), round_trip=32).process(
+        heard
+    )
 
 
 def howl_ms(result: loopback.Result) -> float:

@@ -1,4 +1,4 @@
-"""`otoloop demo`: hear and see what a feedback canceller does."""
+"""`otoloop demo`: hear what the feedback canceller and the speech-in-noise stage do."""
 
 from pathlib import Path
 
@@ -16,10 +16,10 @@ def demo_command(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Compare four cancellers on a modelled ear. Needs no sound card and no download."""
+    """Compare four cancellers, and hear a restaurant. Needs no sound card and no download."""
     from otoloop.demo import SPEECH_CREDIT
     from otoloop.loopback.figures import FIGURES
-    from otoloop.study.comparison import AIDS, OVER_DB, howl_ms, run_demo
+    from otoloop.study.comparison import AIDS, OVER_DB, RESTAURANT, howl_ms, run_demo
 
     results, files = run_demo(out, overwrite)
     if as_json:
@@ -34,4 +34,7 @@ def demo_command(
         for name, r in results.items()
     ]
     print_table(["", asg.label, "Howl (ms)", "Listen"], rows)
-    print(f"\nThe picture is {files[-1]}. Howls are turned down in the WAV files.\n{SPEECH_CREDIT}")
+    print(f"\nThe picture is {files[-1]}. Howls are turned down in the WAV files.")
+    before, after = (out / f"{name}.wav" for name in RESTAURANT)
+    print(f"\nA modelled restaurant, for headphones: {before}")
+    print(f"Through speech-in-noise, with four microphones: {after}\n\n{SPEECH_CREDIT}")

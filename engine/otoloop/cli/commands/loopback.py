@@ -38,7 +38,7 @@ def _option(metavar: str, help_text: str, *names: str) -> object:
 def loopback_command(
     *,
     sound: Annotated[
-        str, typer.Argument(metavar="SOUND", help="A sound file, or 'speech' or 'noise'.")
+        str, typer.Argument(metavar="SOUND", help="A file, or 'speech', 'noise' or 'restaurant'.")
     ],
     paths: Annotated[list[str], _option("FILE[@TIME]", PATH_HELP, "--path")],
     out: options.Folder,

@@ -47,8 +47,8 @@ def scene(
     json: Json = False,
 ) -> None:
     """Move talkers along arcs, and write their mixture and true images."""
-    from otoloop.offline.scene import MAX_SAMPLES, Arc, in_room, make_scene, sector_arcs
     from otoloop.acoustics.responses import load_responses, spherical_head
+    from otoloop.offline.scene import MAX_SAMPLES, Arc, in_room, make_scene, sector_arcs
     from otoloop.offline.signals import from_file
     from otoloop.outputs import Output
     from otoloop.sound import write_sound

@@ -61,7 +61,9 @@ def train(
 
     output = Output("weights", [out], inputs=responses or (), overwrite=overwrite)
     heads = _heads(responses or [])
-    voices, noises = (read_corpus([x for f in kind for x in sound_files(f)]) for kind in (speech, noise))
+    voices, noises = (
+        read_corpus([x for f in kind for x in sound_files(f)]) for kind in (speech, noise)
+    )
     scenes = Scenes(voices, noises, heads, seed)
     from otoloop.beamformer import training
     from otoloop.beamformer.trainer import Trainer
