@@ -48,19 +48,19 @@ static float log_share(float share) { return LN_2 / 2 * fast_log2(oto_max(share,
 static float log_level(float ratio) { return 2 * LN_2 * fast_log2(oto_clamp(ratio, 0.1f, 10)); }
 
 static void measure(oto_network *self, float width, float features[NET_FEATURES][BANDS]) {
-    float banded[16][BANDS] = {0}, total[BANDS], level[BANDS], usual = 0;
+    float banded[16][BANDS] = {0}, total[BANDS], level[BANDS], overall = 0, usual = 0;
     self->vector->dense((float *)banded, (float *)self->products, self->weights->banding, 16,
                         OTO_BINS, BANDS);
     memset(self->products, 0, sizeof self->products);
     self->level_count = LEVEL_DECAY * self->level_count + 1;
-    self->level = 0;
     for (int b = 0; b < BANDS; b++) {
         total[b] = banded[0][b] + banded[1][b] + banded[2][b] + banded[3][b] + TINY;
         level[b] = sqrtf(sqrtf(total[b]));
         self->level_sums[b] = LEVEL_DECAY * self->level_sums[b] + level[b];
-        self->level += level[b] / BANDS;
+        overall += level[b] / BANDS;
         usual += self->level_sums[b] / (BANDS * self->level_count);
     }
+    self->level = overall / usual;
     for (int p = 0; p < PAIRS; p++) {
         float both[BANDS];
         for (int b = 0; b < BANDS; b++) {
@@ -76,7 +76,7 @@ static void measure(oto_network *self, float width, float features[NET_FEATURES]
     for (int b = 0; b < BANDS; b++) {
         features[20][b] = log_level(level[b] * self->level_count / self->level_sums[b]);
         features[21][b] = log_level(level[b] / usual);
-        features[22][b] = log_level(self->level / usual);
+        features[22][b] = log_level(self->level);
         features[23][b] = width;
     }
 }

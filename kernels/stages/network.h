@@ -47,7 +47,8 @@ typedef struct {
     const oto_vector *vector;
     float level_count;
     int newest;
-    float level, odds; /* of the last frame; the log odds are of more than a lone talker */
+    float level; /* of the last frame, over the usual, as fourth roots of power */
+    float odds;  /* the log odds that there is more to hear than a lone talker */
 } oto_network;
 
 void oto_network_start(oto_network *network, const oto_weights *weights, const oto_vector *vector);

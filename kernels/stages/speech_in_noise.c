@@ -9,10 +9,11 @@ enum { HOPS_PER_S = 16000 / OTO_BANK_HOP };
 
 static const float USUAL_DEG = 70, DEG_PER_UNIT = 50;
 static const float CEILING = 2, FLOOR = 0.0135f; /* of a bin's power: +3 dB, −18.7 dB */
-static const float LIFT = 4;
+static const float LIFT = 8;
 static const float PEAK_MEMORY = 0.8f, POWER_STEP = 1 / (0.4f * HOPS_PER_S);
-static const float ODDS_STEP = 2 / (1.f * HOPS_PER_S), ENGAGE_ODDS = 0.5f, RELEASE_ODDS = -1;
-static const float RISE = 1 / (0.6f * HOPS_PER_S), FALL = 1 / (1.f * HOPS_PER_S);
+static const float WHOLE_STEP = 1 / (0.05f * HOPS_PER_S);
+static const float ODDS_STEP = 2 / (2.f * HOPS_PER_S), ENGAGE_ODDS = 0.7f, RELEASE_ODDS = -0.7f;
+static const float HEAVIEST = 30, RISE = 1 / (0.6f * HOPS_PER_S), FALL = 1 / (0.5f * HOPS_PER_S);
 static const float RETREAT = 1 / (0.02f * HOPS_PER_S);
 static const float TINY = 1e-25f;
 
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
     float peak[OTO_BINS];                                /* of the microphone's power */
     float dry[OTO_BINS], wet[OTO_BINS], cross[OTO_BINS]; /* mean powers, and the mean product */
+    float whole_dry, whole_wet, whole_cross; /* the same over all bins, and a short time */
 } bounds;
 
 typedef struct {
@@ -61,9 +63,10 @@ static void use_layout(speech_in_noise *self, layout next) {
     oto_network_start(&self->now.network, &self->weights[index], self->setup.vector);
 }
 
-/* Loud frames count most, so that a pause changes nothing. */
+/* Loud frames count most: a pause changes little, and a talker who breaks a silence much. */
 static void decide(state *now) {
-    const float level = now->network.level, weight = level * level;
+    const float amplitude = now->network.level * now->network.level;
+    const float weight = oto_min(amplitude * amplitude, HEAVIEST);
     now->odds += ODDS_STEP * (weight * oto_clamp(now->network.odds, -3, 3) - now->odds);
     now->odds_weight += ODDS_STEP * (weight - now->odds_weight);
     now->noisy = now->odds > (now->noisy ? RELEASE_ODDS : ENGAGE_ODDS) * now->odds_weight;
@@ -77,11 +80,19 @@ static void scale(oto_spectrum *spectrum, float gain) {
     }
 }
 
+/* The share of the microphone that brings a beam's power up to the floor. The beam's power, and
+ * its product with the microphone, are given over the microphone's power. */
+static float share_for_floor(float wet, float cross) {
+    const float a = 1 + wet - 2 * cross, b = cross - wet;
+    const float root = (sqrtf(b * b + a * (FLOOR - wet)) - b) / a;
+    return wet < FLOOR ? oto_clamp(root, 0, 1) : 0;
+}
+
 /* Mixes `share` of the microphone into the beam, and holds each bin under the ceiling. A bin whose
  * mean power is under the floor is lifted, which keeps its clarity; if that is not enough, as much
  * of the microphone is mixed in as it takes. */
-static void bound(bounds *restrict mean, oto_spectrum *restrict beam, const oto_spectrum *mic,
-                  float share) {
+static void bound_bins(bounds *restrict mean, oto_spectrum *restrict beam, const oto_spectrum *mic,
+                       float share) {
     for (int k = 0; k < OTO_BINS; k++) {
         const float xr = mic->real[k], xi = mic->imag[k], power = xr * xr + xi * xi;
         float yr = beam->real[k] + share * (xr - beam->real[k]);
@@ -94,14 +105,26 @@ static void bound(bounds *restrict mean, oto_spectrum *restrict beam, const oto_
         mean->cross[k] += POWER_STEP * (xr * yr + xi * yi - mean->cross[k]);
         const float over = 1 / (mean->dry[k] + TINY);
         const float lift = sqrtf(oto_clamp(FLOOR / (mean->wet[k] * over + TINY), 1, LIFT));
-        const float wet = lift * lift * mean->wet[k] * over, cross = lift * mean->cross[k] * over;
+        const float more =
+            share_for_floor(lift * lift * mean->wet[k] * over, lift * mean->cross[k] * over);
         yr *= lift, yi *= lift;
-        const float a = 1 + wet - 2 * cross, b = cross - wet;
-        const float root = (sqrtf(b * b + a * (FLOOR - wet)) - b) / a;
-        const float more = wet < FLOOR ? oto_clamp(root, 0, 1) : 0;
         beam->real[k] = yr + more * (xr - yr);
         beam->imag[k] = yi + more * (xi - yi);
     }
+}
+
+/* The bins' means are slow, so this keeps the noise from vanishing in the talker's pauses. */
+static void bound_whole(const oto_vector *vector, bounds *mean, oto_spectrum *beam,
+                        const oto_spectrum *mic) {
+    const float *x = (const float *)mic;
+    float *y = (float *)beam;
+    mean->whole_dry += WHOLE_STEP * (vector->dot(x, x, 2 * OTO_BINS) - mean->whole_dry);
+    mean->whole_wet += WHOLE_STEP * (vector->dot(y, y, 2 * OTO_BINS) - mean->whole_wet);
+    mean->whole_cross += WHOLE_STEP * (vector->dot(x, y, 2 * OTO_BINS) - mean->whole_cross);
+    const float over = 1 / (mean->whole_dry + TINY);
+    const float more = share_for_floor(mean->whole_wet * over, mean->whole_cross * over);
+    scale(beam, 1 - more);
+    vector->add_scaled(y, x, more, 2 * OTO_BINS);
 }
 
 static void meter(speech_in_noise *self, const oto_spectrum *mic, const oto_spectrum *beam) {
@@ -122,12 +145,11 @@ static void filter(speech_in_noise *self, bool steers) {
     now->engaged = oto_clamp(now->engaged + (stale ? -RETREAT : now->noisy ? RISE : -FALL), 0, 1);
 
     const layout used = now->layout;
-    oto_spectrum mics[OTO_MAX_EARS][2], beams[OTO_MAX_EARS];
+    oto_spectrum mics[OTO_MAX_EARS][2], fronts[OTO_MAX_EARS], beams[OTO_MAX_EARS];
     oto_bank_analyse(&self->bank, *mics);
     for (int ear = 0; ear < self->setup.ears; ear++)
-        beams[ear] = mics[ear][0];
+        beams[ear] = fronts[ear] = mics[ear][0];
     now->balance += 10 * POWER_STEP * (now->microphones.balance - now->balance);
-    const oto_spectrum right = beams[self->setup.ears - 1];
     for (int m = 0; m < 2 && used.ears == 2; m++)
         scale(&mics[1][m], now->balance);
     oto_network_hear(&now->network, mics[used.first], used.ears);
@@ -143,7 +165,8 @@ static void filter(speech_in_noise *self, bool steers) {
         oto_network_beam(&now->network, index, &beams[ear]);
         if (index == 1)
             scale(&beams[ear], 1 / now->balance);
-        bound(&now->bounds[ear], &beams[ear], ear ? &right : mics[0], rest * rest);
+        bound_bins(&now->bounds[ear], &beams[ear], &fronts[ear], rest * rest);
+        bound_whole(self->setup.vector, &now->bounds[ear], &beams[ear], &fronts[ear]);
     }
     meter(self, mics[used.first], &beams[used.first]);
     oto_bank_synthesise(&self->bank, beams);

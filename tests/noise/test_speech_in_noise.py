@@ -44,14 +44,23 @@ def test_a_lone_talker_is_left_alone(layout, azimuth_deg):
 def test_no_band_of_noise_falls_by_over_20_db_or_rises_by_over_3():
     time = np.arange(4 * RATE_HZ) / RATE_HZ
     alarm = np.sin(2 * np.pi * 3100 * time) * (time % 0.5 < 0.25)
-    noise = np.random.default_rng(0).standard_normal(len(time)) + 3 * alarm
-    heard = 0.003 * room().heard(noise.astype(np.float32), 150, -10).T
-    heard[: RATE_HZ * 3 // 2] += table(seconds=1.5)[0]
+    hiss = np.random.default_rng(0).standard_normal(len(time)).astype(np.float32)
+    heard = 0.003 * (room().around(hiss, 4) + room().heard(3 * alarm, 150, -10)).T
     engine = aid()
     played = through(engine, heard)
     before, after = (welch(x[SETTLED], nperseg=128, axis=0)[1] for x in (heard[:, ::2], played))
     change_db = 10 * np.log10(after / before)[1:-4]
     assert -20 < change_db.min() < -15 and change_db.max() < 3
+
+
+def test_noise_stays_audible_in_the_talkers_pauses():
+    talking = np.arange(4 * RATE_HZ) % RATE_HZ < RATE_HZ // 2
+    hiss = np.random.default_rng(0).standard_normal(len(talking)).astype(np.float32)
+    heard = (room().direct(voice() * talking, 0) + 0.01 * room().heard(hiss, 150, -10)).T
+    after, before = (
+        x[SETTLED].reshape(-1, 1600, 2).std(1) for x in (through(aid(), heard), heard[:, ::2])
+    )
+    assert -20 < 20 * np.log10(after / before).min() < -15
 
 
 def test_strength_changes_while_running_and_zero_is_no_change():
@@ -72,14 +81,14 @@ def test_a_wider_beam_keeps_a_talker_to_the_side():
 
 
 def test_it_engages_once_and_lets_go_once():
-    alone = room().heard(voice(), 0, -7).T
-    heard = np.concatenate([alone[: 2 * RATE_HZ], table(seconds=3)[0], alone])
+    alone = room().heard(voice(), 120, -7).T
+    heard = np.concatenate([alone[: 2 * RATE_HZ], table(seconds=4)[0], alone])
     engine, engaged = aid(), []
-    for block in np.split(heard, 90):
+    for block in np.split(heard, 100):
         engine.process(np.ascontiguousarray(block))
         engaged.append(engine.meters()["speech-in-noise.engaged"])
     top = int(np.argmax(engaged))
-    assert (engaged[19], engaged[top], engaged[-1]) == (0, 1, 0) and top < 40
+    assert (engaged[19], engaged[top], engaged[-1]) == (0, 1, 0) and top < 55
     assert np.diff(engaged[:top]).min() >= 0 >= np.diff(engaged[top:]).max()
 
 

@@ -67,9 +67,11 @@ class Scenes:
         room = self.rooms[rng.integers(len(self.rooms))]
         columns = np.array(COLUMNS[layout]) ^ rng.choice((0, 2))  # or its mirror image
         fronts = slice(None, None, int(layout[2]))
-        direct, heard = (part[columns] for part in room.talkers[rng.integers(len(room.talkers))])
-        lone, ahead = rng.random() < 0.08, True
-        if lone and rng.random() < 0.6:
+        together = 1 + (rng.random() < (0.03 if room.width_deg == design.USUAL_DEG else 0.35))
+        chosen = [room.talkers[i] for i in rng.permutation(len(room.talkers))[:together]]
+        direct, heard = (sum(x[columns] for x in parts) for parts in zip(*chosen, strict=True))
+        lone, ahead = together == 1 and rng.random() < 0.1, True
+        if lone and rng.random() < 0.45:
             heard, ahead = room.rivals[rng.integers(len(room.rivals))][columns], False
         parts = self._noises(room, layout)
         noise = sum(self._gain(-5, 5) * np.roll(part[columns], shift, 1) for part, shift in parts)
@@ -109,7 +111,7 @@ class Scenes:
         room = Room(self._microphones(self.heads(rng)), rng.uniform(0.08, 0.8), rng)
         width_deg = design.USUAL_DEG
         if rng.random() < 0.2:
-            width_deg = rng.uniform(design.NARROWEST_DEG, design.WIDEST_DEG)
+            width_deg = min(rng.uniform(design.NARROWEST_DEG, 210), design.WIDEST_DEG)
         edge, turn, swing = width_deg / 2, np.zeros(()), 0.0
         if rng.random() < 0.25:
             swing = rng.uniform(0.3, 0.8) * min(edge, 40)

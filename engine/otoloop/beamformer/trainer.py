@@ -14,7 +14,7 @@ from otoloop.beamformer.scenes import COLUMNS, LENGTH, Scene, Scenes
 from otoloop.errors import OtoloopError
 
 PIECE = 200 * design.FRAME  # 0.8 s
-LONE_WEIGHT, ODDS_WEIGHT = 6.0, 0.05
+LONE_WEIGHT, ODDS_WEIGHT = 5.0, 0.08
 
 
 class Trainer:

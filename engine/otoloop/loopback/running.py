@@ -57,8 +57,8 @@ def run(
 ) -> Result:
     """Play `sound` to the aid while `paths` feed its output back.
 
-    `sound` is a file, an array at the engine's rate, "speech" or "noise". `paths` is one path or a
-    list; each is a file, an array [tap, channel], "free" or "phone", with a time as in
+    `sound` is a file, an array at the engine's rate, "speech", "noise" or "restaurant". `paths` is
+    one path or a list; each is a file, an array [tap, channel], "free" or "phone", timed as in
     `"phone.wav@10"` or `PathChange(taps, at_s=10)`. `canceller` makes a canceller of your own for
     each microphone. `scene` takes the fields of `Scene`. With `out`, everything goes to that folder
     as it is made; without, the signals stay in memory, unless `keep_signals` is false.
