@@ -8,10 +8,9 @@ enum { ENGAGED = OTO_MICROPHONE_METERS, REDUCTION_DB };
 enum { HOPS_PER_S = 16000 / OTO_BANK_HOP };
 
 static const float USUAL_DEG = 70, DEG_PER_UNIT = 50;
-static const float CEILING = 2, FLOOR = 0.0135f; /* of a bin's power: +3 dB, −18.7 dB */
-static const float LIFT = 8;
+static const float CEILING = 2, FLOOR = 0.0158f; /* of a bin's power: +3 dB, −18 dB */
+static const float LIFT = 12; /* the most by which a beam is raised toward the floor */
 static const float PEAK_MEMORY = 0.8f, POWER_STEP = 1 / (0.4f * HOPS_PER_S);
-static const float WHOLE_STEP = 1 / (0.05f * HOPS_PER_S);
 static const float ODDS_STEP = 2 / (2.f * HOPS_PER_S), ENGAGE_ODDS = 0.7f, RELEASE_ODDS = -0.7f;
 static const float HEAVIEST = 30, RISE = 1 / (0.6f * HOPS_PER_S), FALL = 1 / (0.5f * HOPS_PER_S);
 static const float RETREAT = 1 / (0.02f * HOPS_PER_S);
@@ -25,8 +24,11 @@ typedef struct {
 typedef struct {
     float peak[OTO_BINS];                                /* of the microphone's power */
     float dry[OTO_BINS], wet[OTO_BINS], cross[OTO_BINS]; /* mean powers, and the mean product */
-    float whole_dry, whole_wet, whole_cross; /* the same over all bins, and a short time */
 } bounds;
+
+typedef struct {
+    float beam, mic;
+} remedy;
 
 typedef struct {
     _Alignas(64) oto_network network;
@@ -80,51 +82,46 @@ static void scale(oto_spectrum *spectrum, float gain) {
     }
 }
 
-/* The share of the microphone that brings a beam's power up to the floor. The beam's power, and
- * its product with the microphone, are given over the microphone's power. */
-static float share_for_floor(float wet, float cross) {
+/* The mix that brings a beam up to the floor, from its power and its product with the microphone,
+ * both over the microphone's power. Lifting the beam keeps its clarity, so that comes first. */
+static remedy for_floor(float wet, float cross) {
+    const float lift = sqrtf(oto_clamp(FLOOR / (wet + TINY), 1, LIFT * LIFT));
+    wet *= lift * lift, cross *= lift;
     const float a = 1 + wet - 2 * cross, b = cross - wet;
     const float root = (sqrtf(b * b + a * (FLOOR - wet)) - b) / a;
-    return wet < FLOOR ? oto_clamp(root, 0, 1) : 0;
+    const float share = wet < FLOOR ? oto_clamp(root, 0, 1) : 0;
+    return (remedy){lift * (1 - share), share};
 }
 
-/* Mixes `share` of the microphone into the beam, and holds each bin under the ceiling. A bin whose
- * mean power is under the floor is lifted, which keeps its clarity; if that is not enough, as much
- * of the microphone is mixed in as it takes. */
+/* Mixes in `share` of the microphone. Then each bin's mean power is kept above the floor, and its
+ * present power under the ceiling. */
 static void bound_bins(bounds *restrict mean, oto_spectrum *restrict beam, const oto_spectrum *mic,
                        float share) {
     for (int k = 0; k < OTO_BINS; k++) {
         const float xr = mic->real[k], xi = mic->imag[k], power = xr * xr + xi * xi;
         float yr = beam->real[k] + share * (xr - beam->real[k]);
         float yi = beam->imag[k] + share * (xi - beam->imag[k]);
-        mean->peak[k] = oto_max(power, PEAK_MEMORY * mean->peak[k]);
-        const float held = sqrtf(oto_min(CEILING * mean->peak[k] / (yr * yr + yi * yi + TINY), 1));
-        yr *= held, yi *= held;
         mean->dry[k] += POWER_STEP * (power - mean->dry[k]);
         mean->wet[k] += POWER_STEP * (yr * yr + yi * yi - mean->wet[k]);
         mean->cross[k] += POWER_STEP * (xr * yr + xi * yi - mean->cross[k]);
         const float over = 1 / (mean->dry[k] + TINY);
-        const float lift = sqrtf(oto_clamp(FLOOR / (mean->wet[k] * over + TINY), 1, LIFT));
-        const float more =
-            share_for_floor(lift * lift * mean->wet[k] * over, lift * mean->cross[k] * over);
-        yr *= lift, yi *= lift;
-        beam->real[k] = yr + more * (xr - yr);
-        beam->imag[k] = yi + more * (xi - yi);
+        const remedy fix = for_floor(mean->wet[k] * over, mean->cross[k] * over);
+        yr = fix.beam * yr + fix.mic * xr, yi = fix.beam * yi + fix.mic * xi;
+        mean->peak[k] = oto_max(power, PEAK_MEMORY * mean->peak[k]);
+        const float held = sqrtf(oto_min(CEILING * mean->peak[k] / (yr * yr + yi * yi + TINY), 1));
+        beam->real[k] = held * yr, beam->imag[k] = held * yi;
     }
 }
 
-/* The bins' means are slow, so this keeps the noise from vanishing in the talker's pauses. */
-static void bound_whole(const oto_vector *vector, bounds *mean, oto_spectrum *beam,
-                        const oto_spectrum *mic) {
+/* The same floor for all bins together, at once, so that noise does not vanish in the pauses. */
+static void bound_whole(const oto_vector *vector, oto_spectrum *beam, const oto_spectrum *mic) {
     const float *x = (const float *)mic;
     float *y = (float *)beam;
-    mean->whole_dry += WHOLE_STEP * (vector->dot(x, x, 2 * OTO_BINS) - mean->whole_dry);
-    mean->whole_wet += WHOLE_STEP * (vector->dot(y, y, 2 * OTO_BINS) - mean->whole_wet);
-    mean->whole_cross += WHOLE_STEP * (vector->dot(x, y, 2 * OTO_BINS) - mean->whole_cross);
-    const float over = 1 / (mean->whole_dry + TINY);
-    const float more = share_for_floor(mean->whole_wet * over, mean->whole_cross * over);
-    scale(beam, 1 - more);
-    vector->add_scaled(y, x, more, 2 * OTO_BINS);
+    const float over = 1 / (vector->dot(x, x, 2 * OTO_BINS) + TINY);
+    const remedy fix =
+        for_floor(over * vector->dot(y, y, 2 * OTO_BINS), over * vector->dot(x, y, 2 * OTO_BINS));
+    scale(beam, fix.beam);
+    vector->add_scaled(y, x, fix.mic, 2 * OTO_BINS);
 }
 
 static void meter(speech_in_noise *self, const oto_spectrum *mic, const oto_spectrum *beam) {
@@ -165,8 +162,8 @@ static void filter(speech_in_noise *self, bool steers) {
         oto_network_beam(&now->network, index, &beams[ear]);
         if (index == 1)
             scale(&beams[ear], 1 / now->balance);
+        bound_whole(self->setup.vector, &beams[ear], &fronts[ear]);
         bound_bins(&now->bounds[ear], &beams[ear], &fronts[ear], rest * rest);
-        bound_whole(self->setup.vector, &now->bounds[ear], &beams[ear], &fronts[ear]);
     }
     meter(self, mics[used.first], &beams[used.first]);
     oto_bank_synthesise(&self->bank, beams);
