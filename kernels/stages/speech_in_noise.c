@@ -8,7 +8,7 @@ enum { ENGAGED = OTO_MICROPHONE_METERS, REDUCTION_DB };
 enum { HOPS_PER_S = 16000 / OTO_BANK_HOP };
 
 static const float USUAL_DEG = 70, DEG_PER_UNIT = 50;
-static const float CEILING = 2, FLOOR = 0.0158f; /* of a bin's power: +3 dB, −18 dB */
+static const float CEILING = 2, FLOOR = 0.02f; /* of a bin's power: +3 dB, −17 dB */
 static const float LIFT = 12; /* the most by which a beam is raised toward the floor */
 static const float PEAK_MEMORY = 0.8f, POWER_STEP = 1 / (0.4f * HOPS_PER_S);
 static const float ODDS_STEP = 2 / (2.f * HOPS_PER_S), ENGAGE_ODDS = 0.7f, RELEASE_ODDS = -0.7f;

@@ -1,7 +1,5 @@
 """Aids with nothing but a stage in them, and sounds to play to them."""
 
-from functools import cache
-
 import numpy as np
 
 from otoloop import Engine, load_config
@@ -11,6 +9,7 @@ from otoloop.demo import speech
 from otoloop.demo.restaurant import restaurant
 
 RATE_HZ = 16_000
+HEAD = Head.of(typical_head(2))
 LAYOUTS = ["2x2", "1x2", "2x1", "1x1"]
 SETTLED = slice(2 * RATE_HZ, None)
 
@@ -36,9 +35,8 @@ def table(layout="2x2", seconds=5):
     return made.heard[kept].copy(), made.direct[kept, ::microphones]
 
 
-@cache
 def room(reverberation_s=0.3):
-    return Room(Head.of(typical_head(2)), reverberation_s, np.random.default_rng(0))
+    return Room(HEAD, reverberation_s, np.random.default_rng(0))
 
 
 def voice(seconds=4):

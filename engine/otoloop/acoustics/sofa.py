@@ -68,4 +68,4 @@ def _metres(positions: Any) -> NDArray[np.float64]:
     values = np.asarray(positions, float).reshape(len(positions), 3, -1)[..., 0]
     if "spherical" not in str(positions.attrs.get("Type", "")).lower():
         return values
-    return pointing(values[:, 0], values[:, 1]) * values[:, 2:]
+    return np.asarray(pointing(values[:, 0], values[:, 1]) * values[:, 2:])

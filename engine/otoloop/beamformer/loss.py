@@ -24,7 +24,7 @@ def compared(heard: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return error.mean((1, 2)), powers[0], powers[1]
 
 
-class Loss(nn.Module):
+class Loss(nn.Module):  # type: ignore[misc]
     """One less ESTOI (Jensen and Taal, 2016), plus the errors of the spectra and of the level."""
 
     def __init__(self) -> None:

@@ -1,6 +1,7 @@
 """The network in PyTorch. kernels/stages/network.c runs the same one."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -92,7 +93,7 @@ def gated(outputs: Tensor) -> Tensor:
     return (torch.sigmoid(ears[..., :1, :]) * ears[..., 1:, :]).contiguous()
 
 
-class Ends(nn.Module):
+class Ends(nn.Module):  # type: ignore[misc]
     """The layers that belong to one layout."""
 
     def __init__(self, layout: str) -> None:
@@ -112,7 +113,7 @@ class Ends(nn.Module):
         self.mixes = _constant(np.stack([mixes.real, mixes.imag], 2))
 
 
-class Network(nn.Module):
+class Network(nn.Module):  # type: ignore[misc]
     """One LSTM hears all bands, and informs another, which the bands share."""
 
     def __init__(self) -> None:
@@ -134,7 +135,9 @@ class Network(nn.Module):
         self.synthesis = _constant(synthesis)
         self.interpolation = _constant(d.interpolation())
         self.banding = _constant(d.banding())
-        self.steps = {step: step for step in (signals, products, features, gated, mixed)}
+        self.steps: dict[object, Any] = {
+            step: step for step in (signals, products, features, gated, mixed)
+        }
 
     def fuse(self) -> None:
         """Compile the long chains of small operations. It needs a C++ compiler."""
@@ -142,7 +145,8 @@ class Network(nn.Module):
 
     def layers(self, layout: str) -> Layers:
         """One layout's weights, as a file holds them."""
-        return {name: sum(parts).cpu().numpy() for name, parts in self._parts(layout).items()}
+        parts = self._parts(layout).items()
+        return {name: sum(others, first.clone()).cpu().numpy() for name, (first, *others) in parts}
 
     def take(self, layout: str, layers: Layers) -> None:
         for name, (first, *others) in self._parts(layout).items():

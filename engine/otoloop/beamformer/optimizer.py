@@ -65,10 +65,11 @@ class Soap:
     def restart(self) -> None:
         self.moments = [Moments.start(weight) for weight in self.weights]
 
-    @torch.no_grad()
     def step(self, rate: float) -> None:
         """Follow the gradients, and clear them."""
         for weight, moments in zip(self.weights, self.moments, strict=True):
             if weight.grad is not None:
-                weight.mul_(1 - rate * DECAY).sub_(moments.direction(weight.grad), alpha=rate)
+                weight.detach().mul_(1 - rate * DECAY).sub_(
+                    moments.direction(weight.grad), alpha=rate
+                )
                 weight.grad = None

@@ -1,7 +1,8 @@
 """An endless supply of training scenes. Rooms are costly, so each is remixed many times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,12 +70,12 @@ class Scenes:
         fronts = slice(None, None, int(layout[2]))
         together = 1 + (rng.random() < (0.03 if room.width_deg == design.USUAL_DEG else 0.35))
         chosen = [room.talkers[i] for i in rng.permutation(len(room.talkers))[:together]]
-        direct, heard = (sum(x[columns] for x in parts) for parts in zip(*chosen, strict=True))
+        direct, heard = (_sum(x[columns] for x in parts) for parts in zip(*chosen, strict=True))
         lone, ahead = together == 1 and rng.random() < 0.1, True
         if lone and rng.random() < 0.45:
             heard, ahead = room.rivals[rng.integers(len(room.rivals))][columns], False
         parts = self._noises(room, layout)
-        noise = sum(self._gain(-5, 5) * np.roll(part[columns], shift, 1) for part, shift in parts)
+        noise = _sum(self._gain(-5, 5) * np.roll(part[columns], shift, 1) for part, shift in parts)
         if not lone and any(shift for _, shift in parts) and rng.random() < 0.12:
             start, end = np.sort(rng.uniform(-0.5, 1.5, 2)) * LENGTH  # the talker stops to listen
             away = np.abs(np.arange(LENGTH) - (start + end) / 2) - (end - start) / 2
@@ -90,12 +91,13 @@ class Scenes:
         if layout[2] == "2":  # as the stage matches each rear microphone to its front
             levels = signal.lfilter(*MATCHING, heard[:, :20000]).std(1, keepdims=True)
             gains[1::2] = gains[::2] * levels[::2] / levels[1::2] * self._gain(-0.15, 0.15)
-        gains = gains.astype(np.float32)
-        return Scene(heard * gains, (direct * gains)[fronts], room.width_deg, lone, ahead)
+        heard, direct = ((x * gains).astype(np.float32) for x in (heard, direct))
+        return Scene(heard, direct[fronts], room.width_deg, lone, ahead)
 
     def _noises(self, room: _Sources, layout: str) -> list[tuple[Samples, int]]:
         """Each with a shift in time. A rival that moves must stay in step with the talker."""
-        rng, parts = self.rng, []
+        rng = self.rng
+        parts: list[tuple[Samples, int]] = []
         while not parts:
             if rng.random() < (0.25 if layout == "1x1" else 0.45):
                 order = rng.permutation(len(room.rivals))[: rng.choice((1, 1, 2, 2, 2, 3))]
@@ -129,14 +131,14 @@ class Scenes:
             return heard / _rms(heard)
 
         def around(sounds: list[Samples], echoes_db: float) -> Samples:
-            total = sum(aside(sound, 0, echoes_db) * self._gain(-3, 3) for sound in sounds)
+            total = _sum(aside(sound, 0, echoes_db) * self._gain(-3, 3) for sound in sounds)
             return np.asarray(total / _rms(total))
 
         rivals = [aside(self._speech(), edge + 12, rng.uniform(-9, 1)) for _ in range(3)]
         points = [aside(self._noise(), 30, rng.uniform(-8, 3)) for _ in range(2)]
         voices = [self._speech() for _ in range(rng.integers(4, 9))]
         if rng.random() < 0.4:  # a murmur
-            voices = [sum(np.roll(v, rng.integers(LENGTH)) for v in voices[:3]) for _ in voices]
+            voices = [_sum(np.roll(v, rng.integers(LENGTH)) for v in voices[:3]) for _ in voices]
         steady = self._noise(steady=True)
         copies = [np.roll(steady, rng.integers(LENGTH)) for _ in range(6)]
         crowd, diffuse = around(voices, rng.uniform(2, 8)), around(copies, rng.uniform(2, 8))
@@ -161,8 +163,8 @@ class Scenes:
             swell = np.interp(
                 np.arange(LENGTH), np.linspace(0, LENGTH, 12), rng.standard_normal(12)
             )
-            sound = rng.standard_normal(LENGTH) * np.exp(rng.uniform(0, 0.6) * swell)
-            sound = self._varied(signal.lfilter([1], [1, -rng.uniform(0.3, 0.98)], sound), 4)
+            hiss = rng.standard_normal(LENGTH) * np.exp(rng.uniform(0, 0.6) * swell)
+            sound = self._varied(signal.lfilter([1], [1, -rng.uniform(0.3, 0.98)], hiss), 4)
         else:
             sound = self._varied(self._excerpt(self.noise[rng.integers(len(self.noise))]), 4)
         if rng.random() < (0.15 if steady else 0.5):
@@ -187,6 +189,10 @@ class Scenes:
 
     def _gain(self, least_db: float, most_db: float) -> float:
         return float(10 ** (self.rng.uniform(least_db, most_db) / 20))
+
+
+def _sum(sounds: Iterable[Samples]) -> Samples:
+    return reduce(np.add, sounds)
 
 
 def _rms(sound: Samples) -> float:

@@ -42,7 +42,8 @@ class Source:
             seconds = min(scene.seconds or NOISE_S, 60)
             self._held = speech_shaped_noise(seconds, config.rate_hz, scene.seed)[:, None]
         elif self.name == "restaurant":
-            from otoloop.demo.restaurant import RATE_HZ, restaurant
+            from otoloop.acoustics.head import RATE_HZ
+            from otoloop.demo.restaurant import restaurant
 
             heard = restaurant(config.ears, config.microphones).heard
             self._held = resample(heard, RATE_HZ, config.rate_hz)
