@@ -90,6 +90,8 @@ def howl_cases():
         "NAL-R and FIG6": [with_fitting("off", rule) for rule in rules],
         "Saturating, 3 to 20 dB over": [flat("off", db, **saturated) for db in (3, 8, 20)],
         "Saturating, NAL-R and FIG6": [with_fitting("off", r, **saturated) for r in rules],
+        "Path an octave lower, 3 and 15 dB over": [flat("off", db, lower=2) for db in (3, 15)],
+        "Two octaves lower, 3 and 15 dB over": [flat("off", db, lower=4) for db in (3, 15)],
         "Round trip 6 ms off, 3 and 15 dB over": [
             flat("off", db, round_trip=128, round_trip_error=-96) for db in (3, 15)
         ],
@@ -102,14 +104,21 @@ def howl_cases():
     }
 
 
+def lowered(paths, factor):
+    """Stretched in time, with no more delay before their onset, and scaled to the stable gain."""
+    for path in paths:
+        onset = np.argmax(np.abs(path) > 0.1 * np.abs(path).max())
+        path = resample_poly(path, factor, 1)[(factor - 1) * onset :]
+        yield path * from_db(-STABLE_GAIN_DB - peak_db(path))
+
+
 def howls(data):
     paths = [np.ravel(read_path(file, RATE)) for file in sorted((data / "paths").glob("*.wav"))]
-    paths = [path * from_db(-STABLE_GAIN_DB - peak_db(path)) for path in paths]
     heading("Case", "Runs", "Median (ms)", "Most in a run (ms)", "Longest howl (ms)")
     for name, cases in howl_cases().items():
         totals, longest = [], 0
         for number, (config, scene) in enumerate(cases):
-            for index, path in enumerate(paths):
+            for index, path in enumerate(lowered(paths, scene.pop("lower", 1))):
                 sound = playlist(data / "speech", 2 * index + number, 5)
                 appearing = [path / 1000, loopback.PathChange(path, at_s=1.5)]
                 result = loopback.run(sound, appearing, config, keep_signals=False, **scene)

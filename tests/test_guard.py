@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import resample_poly
 
 from otoloop import Engine, demo, load_config, loopback
 from otoloop.fitting import fit
@@ -56,6 +57,13 @@ def test_a_howl_that_the_receiver_holds_below_the_ceiling_ends(over_db, saturati
     result = sudden_feedback(config, 15, level=-60 - over_db, saturation_dbfs=saturation_dbfs)
     assert result.summary["limiter_ms"] == 0
     assert 0 < result.summary["howl_ms"] <= 500
+
+
+@pytest.mark.parametrize("octaves", [1, 2])
+def test_a_low_howl_ends(octaves):
+    path = resample_poly(PATH, 2**octaves, 1)
+    result = loopback.run(SPEECH, path, load_config("off", GUARDED), over_db=10, level=-60)
+    assert 0 < result.summary["start_howl_ms"] + result.summary["howl_ms"] <= 500
 
 
 @pytest.mark.parametrize("over_db", [0, 0.3])

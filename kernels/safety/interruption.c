@@ -1,12 +1,12 @@
 /* The jitter is slow to prove a howl that is chaotic, that clipping has locked to the sample rate,
- * or whose loop is not as long as the engine believes. Such a howl is high and narrow in band, and
+ * or whose loop is not as long as the engine believes. Such a howl is narrow in band, and
  * keeps its level while its phase wanders, which the jitter itself sees to. A tone's phase is
  * still, and speech and music do not keep their level. Shares and ratios here are of power. */
 #include "interruption.h"
 
 static const float METER_S = 0.012f, SLOW_METER_S = 0.06f;
-static const double LOWEST_HZ = 2200, HIGHEST_HZ = 6900, WIDEST_HZ = 300; /* of a narrow sound */
-static const float COHERENT = 0.7f, FADING = 0.6f, ROUGH = 0.025f;
+static const double HIGH_HZ = 2200, HIGHEST_HZ = 6900; /* what is higher is not tested */
+static const float COHERENT = 0.7f, FADING = 0.6f, LOW_FADING = 0.9f, ROUGH = 0.025f;
 static const float FLAT_ROUGH = 0.005f, FLAT_DB = 0.3f, FLAT_DB_A_RADIAN = 3;
 static const float STEADY_S = 0.12f, LIMITED_S = 0.05f, FORGET_S = 0.2f;
 static const float NEARLY_PROVEN_BITS = 12; /* the jitter is left to finish */
@@ -22,8 +22,7 @@ static float emphasis(double hz, int spacing, int rate_hz) {
 void oto_interruption_init(oto_interruption *test, const oto_jitter *jitter, int rate_hz) {
     const int spacing = jitter->periodicity.spacing;
     *test = (oto_interruption){.hop_s = (float)OTO_HOP / (float)rate_hz,
-                               .widest = (float)pow(2 * OTO_PI * WIDEST_HZ / rate_hz, 2),
-                               .lowest_treble = emphasis(LOWEST_HZ, spacing, rate_hz),
+                               .high_treble = emphasis(HIGH_HZ, spacing, rate_hz),
                                .highest_treble = emphasis(HIGHEST_HZ, spacing, rate_hz)};
 }
 
@@ -36,26 +35,36 @@ static void measure(oto_interruption *test, const float *input, int spacing) {
     test->power += weight * (oto_hop_dot(input, input) - test->power);
     test->treble += weight * (oto_hop_dot(emphasised, emphasised) - test->treble);
     test->slow_treble += test->hop_s / SLOW_METER_S * (test->treble - test->slow_treble);
+    test->top_treble += test->hop_s / SLOW_METER_S * (test->treble - test->top_treble);
+    test->top_treble = oto_max(test->treble, test->top_treble);
+}
+
+static bool is_high(const oto_interruption *test) {
+    return test->treble > test->high_treble * test->power;
 }
 
 static bool is_narrow(const oto_interruption *test, const oto_jitter *jitter) {
     const oto_periodicity *heard = &jitter->periodicity;
-    return (heard->coherence > COHERENT || heard->spread < test->widest) &&
-           test->treble > test->lowest_treble * test->power &&
+    /* Lower down, voices and instruments repeat too, but their harmonics spread them. */
+    return ((is_high(test) && heard->coherence > COHERENT) || heard->pure) &&
            test->treble < test->highest_treble * test->power;
 }
 
 /* How long a narrow sound like this may last uninterrupted; negative if it is no suspect. */
 static float allowed_s(const oto_interruption *test, const oto_jitter *jitter, bool limiting) {
-    const float roughness = jitter->roughness;
+    const float roughness =
+        jitter->roughness / oto_max(jitter->periodicity.slope * jitter->per_16k, 0.2f);
+    /* A struck bar is as pure as a low howl, but dies away. */
+    if (!is_high(test) && test->treble < LOW_FADING * test->top_treble)
+        return -FORGET_S;
     /* Hard saturation holds the level. Added sound would move that as much as it does the phase. */
     if (roughness > FLAT_ROUGH &&
         jitter->ripple_db < oto_min(FLAT_DB_A_RADIAN * roughness, FLAT_DB))
-        return LIMITED_S;
+        return is_high(test) ? LIMITED_S : STEADY_S;
     const bool still = roughness < ROUGH && jitter->periodicity.coherence > COHERENT;
     if (still || test->treble < FADING * test->slow_treble)
         return -FORGET_S;
-    return limiting ? LIMITED_S : STEADY_S;
+    return (limiting ? LIMITED_S : STEADY_S) * (is_high(test) ? 1 : 1.5f);
 }
 
 static bool is_due(oto_interruption *test, const oto_jitter *jitter, bool limiting) {

@@ -4,15 +4,15 @@
 #include "jitter.h"
 
 typedef struct {
-    float hop_s, widest, lowest_treble, highest_treble;
-    float power, treble; /* of the input, as it is and pre-emphasised */
-    float slow_treble;
-    float suspicion; /* an interruption begins at 1 */
-    float left_s;    /* of the interruption; 0 if there is none */
-    bool unmoved;    /* the sound has gone on through it so far */
-    float dead_s;    /* for how long the sound has been gone in it */
-    float coherence; /* before the last one */
-    float tested;    /* the treble then */
+    float hop_s, high_treble, highest_treble;
+    float power, treble;           /* of the input, as it is and pre-emphasised */
+    float slow_treble, top_treble; /* the latter rises at once */
+    float suspicion;               /* an interruption begins at 1 */
+    float left_s;                  /* of the interruption; 0 if there is none */
+    bool unmoved;                  /* the sound has gone on through it so far */
+    float dead_s;                  /* for how long the sound has been gone in it */
+    float coherence;               /* before the last one */
+    float tested;                  /* the treble then */
     /* For how long a sound of that treble is interrupted at once, because it died, or left alone,
      * because it did not. */
     float accused_s, excused_s;

@@ -13,7 +13,7 @@ static const float OVER_NOISE = 3, DOUBLING_BITS = 3;
 static const float STABLE_RESPONSE = 0.5f, NOISE_SHARE = 0.6f, TOLERANCE = 0.15f;
 static const float MOST_BITS = 3, APERIODIC_BITS = 1, LEAK_BITS = 0.1f; /* a frame */
 static const float TREND_WEIGHT = 0.15f, NOISE_WEIGHT = 0.2f, LEVEL_WEIGHT = 0.3f, OUTLIER = 0.3f;
-static const double PATH_S = 0.001; /* from its start to the bulk of its response */
+static const double PATH_S = 0.0015; /* from its start to the bulk of its response */
 
 void oto_jitter_init(oto_jitter *jitter, const oto_vector *vector, int rate_hz) {
     *jitter = (oto_jitter){.settling = (int)(PATH_S * rate_hz) + OTO_HOP / 2,

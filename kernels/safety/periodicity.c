@@ -1,6 +1,6 @@
 #include "periodicity.h"
 
-static const double FRAME_S = 0.006, EARLIEST_S = 0.0005, LAGS_S = 0.004;
+static const double FRAME_S = 0.006, EARLIEST_S = 0.0005, LAGS_S = 0.004, WIDEST_HZ = 300;
 static const float MEAN_WEIGHT = 0.3f, TINY = 1e-30f;
 
 void oto_periodicity_init(oto_periodicity *self, const oto_vector *vector, int rate_hz) {
@@ -9,6 +9,7 @@ void oto_periodicity_init(oto_periodicity *self, const oto_vector *vector, int r
                               .lags = oto_whole_hops((int)(LAGS_S * rate_hz)),
                               .earliest = (int)(EARLIEST_S * rate_hz),
                               .spacing = oto_max_int(rate_hz / 16000, 1),
+                              .widest = (float)pow(2 * OTO_PI * WIDEST_HZ / rate_hz, 2),
                               .slope = 1};
     for (int i = 0; i < self->frame; i++)
         self->window[i] = (float)(1 - cos(2 * OTO_PI * (i + 0.5) / self->frame));
@@ -43,6 +44,7 @@ static float correlate(oto_periodicity *self, const float *end, int loop, float 
         2;
     const float spread = (1 - cosine * cosine) / (self->slope * self->slope) - 1;
     self->spread += MEAN_WEIGHT * (oto_clamp(spread, -0.2f, 0.2f) - self->spread);
+    self->pure = self->spread < self->widest;
     return energy;
 }
 

@@ -8,6 +8,7 @@ typedef struct {
     const oto_vector *vector;
     int frame, lags, earliest; /* the lags begin that much before the loop's own delay */
     int spacing;               /* of the pre-emphasis */
+    float widest;              /* the spread of a pure sound */
     float window[OTO_LONGEST_FRAME];
     float recent[OTO_LONGEST_FRAME + 2], earlier[OTO_LONGEST_FRAME + OTO_MOST_LAGS]; /* scratch */
     float weighted[OTO_LONGEST_FRAME], changes[OTO_LONGEST_FRAME];
@@ -18,6 +19,7 @@ typedef struct {
     float turn;      /* of the phase at that lag since the frame before, in radians */
     float growth_db; /* of the level over that lag */
     float spread;    /* of its frequencies, lately: their variance, in radians a sample squared */
+    bool pure;       /* that spread is small */
     float slope;     /* radians that the sound turns by when it comes a sample sooner */
 } oto_periodicity;
 
