@@ -6,9 +6,9 @@
 
 static const float METER_S = 0.012f, SLOW_METER_S = 0.06f;
 static const double HIGH_HZ = 2200, HIGHEST_HZ = 6900; /* what is higher is not tested */
-static const float COHERENT = 0.7f, FADING = 0.6f, LOW_FADING = 0.9f, ROUGH = 0.025f;
+static const float COHERENT = 0.7f, FADING = 0.4f, LOW_FADING = 0.9f, ROUGH = 0.025f;
 static const float FLAT_ROUGH = 0.005f, FLAT_DB = 0.3f, FLAT_DB_A_RADIAN = 3;
-static const float STEADY_S = 0.12f, LIMITED_S = 0.05f, FORGET_S = 0.2f;
+static const float STEADY_S = 0.12f, LIMITED_S = 0.05f, FORGET_S = 0.3f;
 static const float NEARLY_PROVEN_BITS = 12; /* the jitter is left to finish */
 static const float DEAD = 0.15f, DEAD_S = 0.03f, LISTEN_S = 0.045f;
 static const float ACCUSED_S = 2, EXCUSED_S = 5, FIRST_RETRY_S = 0.03f, LAST_RETRY_S = 30;
