@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import resample, resample_poly
 
 from otoloop import Engine, demo, load_config
+from otoloop.core.probes import Probe
 
 RATE = 16_000
 CEILING = {"limiter.ceiling_dbfs": -12, "forward.gain_db": 0, "forward.delay_ms": 0.25}
@@ -72,6 +73,14 @@ def test_a_probe_keeps_to_the_maximum_output(tone_hz, level_dbfs, mic_dbfs):
     engine.change("probe", probe, sample=RATE)
     mic = np.sin(2 * np.pi * 1000 / RATE * np.arange(2 * RATE)) * 10 ** (mic_dbfs / 20)
     assert 72 < loudest_db(engine.process(mic), 0.1) + 115 <= 80
+
+
+def test_the_loudest_noise_probe_is_played_as_it_is_reported():
+    config = load_config("off", CEILING)
+    probe, engine = Probe(duration_ms=5000, level_dbfs=0), Engine(config, 32)
+    engine.change("probe", probe.model_dump())
+    receiver = engine.process(np.zeros(5 * RATE + engine.delays.forward))
+    assert np.array_equal(receiver[engine.delays.forward :], probe.within(config).samples(RATE, 0))
 
 
 def test_a_probe_ends_when_the_maximum_output_is_lowered():

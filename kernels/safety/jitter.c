@@ -8,7 +8,7 @@
 #include "jitter.h"
 
 static const float PERIODIC = 0.6f, DECAY_DB = 1.5f; /* a trip */
-static const float LEAST_DEPTH = 0.002f, MOST_DEPTH = 0.5f, MOST_TURN = 0.2f;
+static const float LEAST_DEPTH = 0.0005f, MOST_DEPTH = 0.5f, MOST_TURN = 0.2f;
 static const float OVER_NOISE = 3, DOUBLING_BITS = 3;
 static const float STABLE_RESPONSE = 0.5f, NOISE_SHARE = 0.6f, TOLERANCE = 0.15f;
 static const float MOST_BITS = 3, APERIODIC_BITS = 1, LEAK_BITS = 0.1f; /* a frame */

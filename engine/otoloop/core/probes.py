@@ -11,10 +11,11 @@ from otoloop.config import Config
 from otoloop.settings import Settings
 from otoloop.units import from_db, to_db
 
-CREST = 3  # noise is clipped at this many times its RMS, so that the limiter stays idle
+CREST = 3  # noise is clipped at this many times its RMS
 FADE_MS = 5
 UNDER_SUSTAINED_DB = 1.5  # the sustained limit itself aims 1.2 dB lower
 UNDER_MAX_OUTPUT_DB = 3
+NOISE_UNDER_CEILING_DB = 19  # its crest, and the limiter's margin for peaks between samples
 
 
 class Probe(Settings):
@@ -32,6 +33,7 @@ class Probe(Settings):
             self.level_dbfs,
             max_output_dbfs(*configs) - UNDER_MAX_OUTPUT_DB,
             *(dbfs - UNDER_SUSTAINED_DB for dbfs in sustained_dbfs if dbfs is not None),
+            *(c.limiter.ceiling_dbfs - NOISE_UNDER_CEILING_DB for c in configs if not self.tone_hz),
         )
         return self.model_copy(update={"level_dbfs": level_dbfs})
 
