@@ -20,6 +20,7 @@ setup(
             "*.npz",
             "otoloop_plugin.h",
             "py.typed",
-        ]
+        ],
+        "otoloop.console": ["page/*"],
     },
 )

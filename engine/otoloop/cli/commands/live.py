@@ -4,13 +4,16 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from math import inf
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
-from otoloop.cli import options, rig_options
+from otoloop.cli import options, rig_options, server_options
 from otoloop.cli.output import note, print_json, progress_bar
 from otoloop.errors import OtoloopError
+
+if TYPE_CHECKING:
+    from otoloop.live.session import Session
 
 app = typer.Typer()
 
@@ -19,6 +22,7 @@ app = typer.Typer()
 @options.grouped
 def live_command(
     hardware: rig_options.Hardware,
+    server: server_options.Server,
     rig: rig_options.Rig = None,
     config: options.Config = "default",
     settings: options.Settings = None,
@@ -35,6 +39,9 @@ def live_command(
             " canceller changes only that. By default, nlms.",
         ),
     ] = None,
+    control: Annotated[
+        bool, typer.Option("--control", help="Serve the console's interface; see --port.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
     """Run the aid. It measures the loop with a short quiet probe, and then fades in."""
@@ -51,6 +58,8 @@ def live_command(
 
     if not seconds > 0:
         raise OtoloopError(f"--seconds must be above 0, not {seconds:g}.")
+    if not control and server != server_options.Server():
+        raise OtoloopError("--port, --host and --folder belong to --control.")
     resolved, pair = compare(load_config(config, parse_assignments(settings)), versus)
     profile = hardware.load(rig)
     if record:
@@ -80,7 +89,10 @@ def live_command(
 
     with ending_well(stop), ExitStack() as stack:
         stack.callback(show_notes)
-        stack.enter_context(session)
+        if control:
+            _enter_serving(stack, session, server, sys.stderr if json else sys.stdout)
+        else:
+            stack.enter_context(session)
         if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and not json:
             view.run_interactive(session, seconds, pair, notes)
         else:
@@ -104,6 +116,22 @@ def live_command(
             f"Ran for {status.seconds:.1f} s. Xruns: {timing.xruns}. Realignments:"
             f" {status.realignments}. Slowest callback: {timing.worst_us:.0f} us.{saved}"
         )
+
+
+def _enter_serving(
+    stack: ExitStack, session: "Session", server: server_options.Server, out: TextIO
+) -> None:
+    from otoloop.console.aid import Aid
+    from otoloop.console.console import Console
+    from otoloop.console.server import listen, serving
+
+    listener = stack.enter_context(listen(server.host, server.port))
+    if stack.enter_context(session).opened:
+        console = Console(Aid.around(session), server.folder, session.config, session.rig)
+        address = stack.enter_context(serving(console, listener, server.host))
+        print(f"The console is at {address}", file=out, flush=True)
+        if address.warning:
+            note(address.warning)
 
 
 @app.command("replay")

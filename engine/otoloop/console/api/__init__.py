@@ -1,0 +1,1 @@
+"""The routes. Each module makes a router for one `Console`."""

@@ -1,0 +1,115 @@
+"""What every request passes first: the check of access, the limits on size, and a pace that only
+a mute may outrun."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from otoloop.console.access import Access
+
+CHANGE, UPLOAD = "/api/change", "/api/audiogram/file"
+MOST_BYTES, MOST_UPLOAD_BYTES = 64 << 10, 2 << 20
+BODY_S = 10
+REQUESTS_A_SECOND, BURST_S = 200, 0.25
+HEADERS = {
+    "cache-control": "no-store",
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+    "content-security-policy": "default-src 'self'; style-src 'self' 'unsafe-inline';"
+    " img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+}
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class _Pace:
+    """A connection's next request waits for this one's reply, so a delay slows a flood."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    async def wait(self) -> None:
+        now = time.monotonic()
+        self._next = max(self._next, now - BURST_S) + 1 / REQUESTS_A_SECOND
+        if self._next > now:
+            await asyncio.sleep(self._next - now)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+        self._admitted, self._refused = _Pace(), _Pace()  # so strangers hold up only each other
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        try:
+            if refusal := self._access.refusal(HTTPConnection(scope)):
+                raise _RefusedError(*refusal)
+            is_mute = False
+            if scope["type"] == "http":
+                receive, data = await _read_body(scope, receive)
+                is_mute = scope["path"] == CHANGE and data.get("name") == "mute"
+        except _RefusedError as error:
+            await self._refused.wait()
+            status, reason = error.args
+            if scope["type"] == "http":
+                await JSONResponse({"error": reason}, status)(scope, receive, send_with_headers)
+            else:
+                await send({"type": "websocket.close"})
+        except ClientDisconnect:
+            pass
+        else:
+            if not is_mute:
+                await self._admitted.wait()
+            await self._app(scope, receive, send_with_headers)
+
+
+async def _read_body(scope: Scope, receive: Receive) -> tuple[Receive, dict[str, Any]]:
+    """Returns a `receive` that gives it again, as JSON unless it is an upload, and its keys."""
+    most = MOST_UPLOAD_BYTES if scope["path"] == UPLOAD else MOST_BYTES
+    body = b""
+    try:
+        async with asyncio.timeout(BODY_S):
+            async for chunk in Request(scope, receive).stream():
+                if len(body := body + chunk) > most:
+                    raise _RefusedError(413, f"This request is over the limit of {most >> 10} kB.")
+    except TimeoutError:
+        raise _RefusedError(408, f"This request took over {BODY_S} s to arrive.") from None
+    data = {}
+    if scope["path"] != UPLOAD:
+        data = _parsed(body)
+        body = json.dumps(data).encode()
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return again, data
+
+
+def _parsed(body: bytes) -> dict[str, Any]:
+    """A JSON object, or the form that `webwrite` sends, whose `value` is read as JSON if it is."""
+    try:
+        if body.lstrip().startswith(b"{"):
+            return dict(json.loads(body))
+        form: dict[str, Any] = dict(parse_qsl(body.decode(), True, strict_parsing=bool(body)))
+        with suppress(KeyError, ValueError):
+            form["value"] = json.loads(form["value"])
+        return form
+    except (ValueError, RecursionError):
+        raise _RefusedError(400, "The request's body is not a JSON object.") from None

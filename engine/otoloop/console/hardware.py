@@ -1,0 +1,85 @@
+"""The choice of a device, and the steps that need the aid to stand still."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from threading import Event
+from typing import Any
+
+from otoloop.config import Config
+from otoloop.console.aid import Aid, BusyError
+from otoloop.console.folder import Folder
+from otoloop.live.doctor import Check, examine
+from otoloop.live.portaudio import Device
+from otoloop.live.rig import Rig, load_rig
+from otoloop.sound import write_sound
+
+
+class Hardware:
+    """A request can choose among devices and channels. The limits are the profile's alone."""
+
+    def __init__(
+        self,
+        aid: Aid,
+        folder: Folder,
+        config: Config,
+        rig: Rig,
+        scene_config: Config,
+        on_scene: bool,
+    ) -> None:
+        self._aid, self._folder = aid, folder
+        self._config, self._scene_config = config, scene_config
+        self.rig = rig
+        self.on_scene = on_scene
+
+    def choose(self, keys: Mapping[str, Any] | None) -> None:
+        """Stop the aid, and take a device, or with None the scene. No gain is carried over."""
+        rig = self.rig if keys is None else load_rig(self.rig.model_copy(update=keys))
+        self._aid.stop()
+        self.rig, self.on_scene = rig, keys is None
+        self._aid.config = self._scene_config if self.on_scene else self._config
+        self._aid.rig, self._aid.fault = None if self.on_scene else rig, None
+
+    def start(self) -> None:
+        if self._aid.running:
+            raise BusyError("The aid is already running.")
+        self._aid.stop()
+        self._start(self._aid.config or self._config)
+
+    def restart(self, config: Config) -> None:
+        self._aid.check_restart(config)
+        self._start(config)
+
+    def check(self) -> list[Check]:
+        with self._probing("checking") as (place, config, stopping):
+            return examine(place, config, stopping)
+
+    def measure(self, name: str | None) -> dict[str, Any]:
+        from otoloop.live.measuring import measure
+
+        file = self._folder.new(name, "path", ".wav")
+        with self._probing("measuring") as (place, config, stopping):
+            device, rig = (None, place) if isinstance(place, Rig) else (place, None)
+            result = measure(device, config, rig=rig, stopping=stopping)
+        write_sound(file, result.taps, result.rate_hz)
+        figures = "round_trip_ms", "stable_gain_db", "snr_db"
+        return {"name": file.name} | {key: getattr(result, key) for key in figures}
+
+    def _start(self, config: Config) -> None:
+        self._aid.start(config, None if self.on_scene else self.rig)
+
+    @contextmanager
+    def _probing(self, activity: str) -> Iterator[tuple[Rig | Device, Config, Event]]:
+        """The scene goes on by itself afterwards. A real earpiece waits to be started."""
+        aid = self._aid
+        resumes = self.on_scene and aid.running
+        try:
+            with aid.probing(activity) as stopping:
+                assert aid.config
+                yield (
+                    aid.scene.device(aid.config) if self.on_scene else self.rig,
+                    aid.config,
+                    stopping,
+                )
+        finally:
+            if resumes and not aid.running:
+                self.start()
