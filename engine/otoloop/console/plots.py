@@ -10,7 +10,8 @@ from otoloop.sound import Samples
 from otoloop.units import from_db, power_to_db, to_db
 
 BINS = 129  # from 0 Hz to half the rate
-PATH_MS = 8
+PATH_MS = 6
+MOST_EARS = 2
 WINDOW_MS, STEP_MS = 16, 12.5
 
 
@@ -21,22 +22,28 @@ class Plots:
         self._aid = aid
         self._tap: Tap | None = None
         self._sample: int | None = None
+        self._learned: dict[int, tuple[object, Samples]] = {}  # by ear, with when it holds
         self._held = np.zeros((0, 0), np.float32)
 
     def frame(self) -> list[dict[str, Any]]:
         """By ear. docs/control.md describes the keys."""
-        session = self._aid.live()
+        session, tap = self._aid.live(), self._aid.tap
         status, state = session.status(), session.state
         config = state.config
         hz = np.linspace(0, config.rate_hz / 2, BINS)
-        spectra = self._spectra(config.rate_hz, config.microphones)
+        spectra = self._spectra(tap, config.rate_hz, config.microphones)
         first, count = state.delays.round_trip, config.samples(PATH_MS)
         true = None if self._aid.rig else self._aid.scene.true_path()
         ears = []
         for ear, levels in enumerate(status.ears):
             estimate = session.feedback_estimate(ear)
-            learned = bool(estimate.any())
-            path = estimate if learned else session.probed_path(ear)
+            if estimate.any():
+                source, path = "canceller", estimate
+                self._learned[ear] = (tap, status.realignments), estimate
+            elif (last := self._learned.get(ear)) and last[0] == (tap, status.realignments):
+                source, path = "earlier", last[1]
+            else:
+                source, path = "probe", session.probed_path(ear)
             forward_db = state.gain_db(ear, hz) + levels.gain_db - state.gains_db[ear]
             loop = {"estimated": path}
             if true is not None:
@@ -44,7 +51,7 @@ class Plots:
                 loop["remaining"] = _fit(true, size) - _fit(estimate, size)
             ears.append(
                 {
-                    "source": "canceller" if learned else "probe",
+                    "source": source,
                     "path": _rounded(_fit(path[first:], count), 5),
                     "true_path": None if true is None else _rounded(_fit(true[first:], count), 5),
                     "loop_gain_db": {
@@ -57,15 +64,16 @@ class Plots:
             )
         return ears
 
-    def _spectra(self, rate_hz: int, microphones: int) -> list[list[list[int]]]:
+    def _spectra(self, tap: Tap, rate_hz: int, microphones: int) -> list[list[list[int]]]:
         """[signal][step][bin] since the last frame: each front microphone, then each receiver."""
-        tap = self._aid.tap
         if tap is not self._tap:
             self._tap, self._sample = tap, None
         stretches = tap.since(self._sample)
         parts = [np.hstack([s.microphone[:, ::microphones], s.receiver]) for s in stretches]
+        if not parts:
+            return [[] for _ in range(2 * MOST_EARS)]
         sound = np.concatenate(parts if self._sample is None else [self._held, *parts])
-        self._sample = stretches[-1].end if stretches else self._sample
+        self._sample = stretches[-1].end
         size, step = (round(ms * rate_hz / 1000) for ms in (WINDOW_MS, STEP_MS))
         starts = np.arange(0, len(sound) - size + 1, step)
         self._held = sound[len(starts) * step :]

@@ -8,7 +8,7 @@ from otoloop.console.holding import Hold, holding
 from otoloop.console.scene import Setting
 from otoloop.core.stage import Parameter
 from otoloop.core.state import State
-from otoloop.live.gain_limits import peak_gain_db
+from otoloop.live.gain_limits import BARE_MARGIN_DB, peak_gain_db
 from otoloop.live.status import LiveStatus
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Status(LiveStatus):
     device: str
     sides: list[str]
     levels: Levels
+    margins_db: list[float | None]  # how much more gain would be stable, with or without canceller
     holding: list[Hold]
     stages: list[StageStatus]
     fitted: bool
@@ -78,6 +79,7 @@ def read_status(console: "Console") -> dict[str, Any]:
         device=session.routing.device.name,
         sides=sides,
         levels=_levels(live, state, session.routing.calibrated),
+        margins_db=[_margin_db(live, ear, peak_db) for ear, peak_db in enumerate(peaks_db)],
         holding=holding(live, peaks_db) if running else [],
         stages=[] if blind else _stages(state),
         fitted=config.fitting is not None,
@@ -102,6 +104,13 @@ def _levels(live: LiveStatus, state: State, calibrated: bool) -> Levels:
         None if limiter.sustained_dbfs is None else limiter.sustained_dbfs + receiver_db,
         receiver_db,
     )
+
+
+def _margin_db(live: LiveStatus, ear: int, peak_db: float) -> float | None:
+    own, cap_db = live.ears[ear], live.caps_db[ear]
+    if own.margin_db is not None or cap_db is None:
+        return own.margin_db
+    return cap_db + BARE_MARGIN_DB - (peak_db + own.gain_db - live.set_gains_db[ear])
 
 
 def _stages(state: State) -> list[StageStatus]:

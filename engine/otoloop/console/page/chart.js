@@ -37,11 +37,13 @@ export function chart(description, { x, y, series }) {
     const source = new Bokeh.ColumnDataSource({ data: { x: [], y: [], high: [] } });
     const [across, up] = [{ field: "x" }, { field: "y" }];
     const line = { x: across, y: up, source, line_width: each.width ?? 2, line_join: "round" };
-    const { glyph } = each.band
+    const renderer = each.band
       ? figure.varea({ x: across, y1: up, y2: { field: "high" }, source, fill_alpha: 0.16 })
       : each.dots
         ? figure.scatter({ ...line, marker: each.dots, size: 8, fill_color: null, line_width: 1.8 })
         : figure.line({ ...line, line_dash: each.dashed ? [5, 4] : [] });
+    const { glyph } = renderer;
+    renderer.level = "overlay"; // a layer of its own, so that the axes are not painted again
     const swatch = h(`i.${each.band ? "band" : (each.dots ?? (each.dashed ? "dashed" : "solid"))}`);
     parts.set(each.name, { each, source, glyph, swatch, key: each.label && h("span", swatch, each.label) });
   }
@@ -70,7 +72,7 @@ export function chart(description, { x, y, series }) {
     for (const [name, [across, up, high = up] = [[], []]] of Object.entries(data)) {
       const { source, key } = parts.get(name);
       if (across.length || source.data.x.length) source.data = { x: across, y: up, high };
-      if (key) key.hidden = !across.length;
+      if (key && key.hidden !== !across.length) key.hidden = !across.length;
     }
   };
   return { element: h("div.chart", holder, legend), figure, draw };

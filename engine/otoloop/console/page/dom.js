@@ -31,7 +31,7 @@ export function setAttribute(element, name, value) {
   if (element.getAttribute(name) !== String(value)) element.setAttribute(name, value);
 }
 
-export const isShown = (element) => !document.hidden && element.offsetParent !== null;
+export const isShown = (element) => !element.closest("[hidden]");
 
 export function card(title, extras, ...body) {
   return h("section.card", h("header", h("h2", title), extras), ...body);

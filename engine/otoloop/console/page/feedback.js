@@ -6,6 +6,12 @@ import { capital, card, h, isShown, setText } from "./dom.js";
 import { spectrogram } from "./spectrogram.js";
 import { on, watch } from "./state.js";
 
+const SOURCES = {
+  canceller: "as the canceller is learning it",
+  earlier: "as the canceller last knew it",
+  probe: "as the probe found it",
+};
+
 const spaced = (values, step) => [values.map((_, i) => i * step), values];
 
 function loopGain() {
@@ -34,7 +40,7 @@ function loopGain() {
 
 function path() {
   const plot = chart("The estimated feedback path", {
-    x: { label: "Time after the round trip (ms)", range: [0, 8] },
+    x: { label: "Time after the round trip (ms)", range: [0, 6] },
     y: { label: "Impulse response", range: [-0.1, 0.1] },
     series: [
       { name: "true", colour: "faint", label: "True", width: 5 },
@@ -49,7 +55,7 @@ function path() {
     if (peak > y_range.end || peak < y_range.end / 3) y_range.setv({ start: -1.4 * peak, end: 1.4 * peak });
     const step = 1000 / rate_hz;
     plot.draw({ estimate: spaced(ear.path, step), true: ear.true_path ? spaced(ear.true_path, step) : undefined });
-    setText(source, ear.source === "probe" ? "as last probed" : "as the canceller has learned it");
+    setText(source, SOURCES[ear.source]);
   };
   return { element: card(["Feedback path", source], null, plot.element), draw };
 }
@@ -72,11 +78,11 @@ export function feedbackPlots() {
     card("Spectrogram", [sound.key, signal, earPlace], sound.element),
     plots.map((plot) => plot.element),
   );
-  on("plots", (ears, status) => {
-    const shown = ears[ear.value];
-    if (!shown || !isShown(element)) return;
-    sound.add(shown[signal.value], status);
-    for (const plot of plots) plot.draw(shown, status);
+  on("plots", (frames, status) => {
+    const shown = frames.map((ears) => ears[ear.value]).filter(Boolean);
+    if (!shown.length || !isShown(element)) return;
+    sound.add(shown.flatMap((frame) => frame[signal.value]), status);
+    for (const plot of plots) plot.draw(shown.at(-1), status);
   });
   return element;
 }

@@ -100,10 +100,10 @@ const FIGURES = [
   ["Gain", "The flat gain in force.", (s) => [decibels(least(s.ears.map((e) => e.gain_db)))]],
   [
     "Margin",
-    "How much more gain the canceller believes would be stable.",
+    "How much more gain is thought to be stable.",
     (s) => {
-      const db = s.state === "running" ? least(s.ears.map((ear) => ear.margin_db)) : NaN;
-      return [decibels(db), db < 3];
+      const db = s.state === "running" ? least(s.margins_db) : NaN;
+      return [decibels(db), db < 2.5];
     },
   ],
   ["Howls", "Times that the guard has cut the gain.", (s) => [`${Math.max(...s.ears.map((e) => e.howls))}`]],

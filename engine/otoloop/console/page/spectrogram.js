@@ -43,6 +43,7 @@ export function spectrogram() {
 
   const add = (columns, { levels }) => {
     const floor = levels.ceiling - levels.full_scale - UNDER_CEILING_DB - RANGE_DB;
+    columns = columns.slice(-COLUMNS);
     shades.copyWithin(0, columns.length);
     columns.forEach((column, i) => {
       const x = COLUMNS - columns.length + i;

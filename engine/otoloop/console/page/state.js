@@ -4,9 +4,11 @@ import { socket } from "./api.js";
 
 const LOST_MS = 1000;
 const RETRY_MS = 500;
+const MOST_UNDRAWN = 40;
 
 const listeners = { status: [], plots: [], connection: [] };
 export const state = { status: null, connected: false };
+let undrawn = [];
 
 export function on(kind, listener) {
   listeners[kind].push(listener);
@@ -33,6 +35,14 @@ function setConnected(connected) {
   for (const listener of listeners.connection) listener(connected);
 }
 
+/** Only the latest frame is drawn, so that a slow machine shows fewer frames, and none late. */
+function draw() {
+  const frames = undrawn.filter(Boolean);
+  undrawn = [];
+  for (const listener of listeners.status) listener(state.status);
+  if (frames.length) for (const listener of listeners.plots) listener(frames, state.status);
+}
+
 /** Resolves with the first status. A server that hangs counts as lost, like one that has ended. */
 export function connect() {
   return new Promise(function open(resolve) {
@@ -45,8 +55,8 @@ export function connect() {
       state.status = status;
       setConnected(true);
       resolve();
-      for (const listener of listeners.status) listener(status);
-      if (plots) for (const listener of listeners.plots) listener(plots, status);
+      if (!undrawn.length) requestAnimationFrame(draw);
+      undrawn = [...undrawn.slice(-MOST_UNDRAWN), plots];
     };
     stream.onclose = () => {
       setConnected(false);
