@@ -359,3 +359,14 @@ def test_target_tables(read, name):
 def test_bad_targets_are_refused(read, text, message):
     with pytest.raises(OtoloopError, match=message):
         read(text, table=True)
+
+
+@pytest.mark.parametrize(
+    ("level", "note", "is_read"),
+    [(60, "tinnitus here", True), (100, "did not hear", False), (60, "add 10 dB", False)],
+)
+def test_a_note_that_may_change_its_row_is_refused(cli, tmp_path, level, note, is_read):
+    (tmp_path / "a.csv").write_text(f"Hz,left,comment\n500,40,\n2000,55,\n4000,{level},{note}\n")
+    outcome = cli("fit", tmp_path / "a.csv", "--json")
+    assert outcome.failed != is_read and (is_read or note in outcome.err)
+    assert not cli("fit", tmp_path / "a.csv", "--column", "comment=ignore").failed

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from otoloop.offline.scene import Arc, make_scene
 from otoloop.acoustics.responses import Responses, load_responses
+from otoloop.offline.scene import Arc, make_scene
 from otoloop.sound import read_sound, write_sound
 
 RATE_HZ = 8000

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from otoloop.acoustics.responses import Responses, load_responses
 from otoloop.errors import OtoloopError
 from otoloop.offline import run
 from otoloop.offline.scene import Arc, make_scene
-from otoloop.acoustics.responses import Responses, load_responses
 from otoloop.offline.vem import methods
 from otoloop.offline.vem.recipes import guide_spectra
 from otoloop.offline.vem.spectra import shares

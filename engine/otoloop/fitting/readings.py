@@ -16,8 +16,10 @@ from otoloop.fitting.labels import (
     label,
     same_name,
 )
+from otoloop.tables import number
 
 MAX_CELLS, MAX_RECORDS = 3_000_000, 10_000  # in a file, and for one listener
+AUDIOMETER_LIMIT_DB_HL = 90  # the lowest that is usual
 EMPTY = {"", "-", "--", "–", "—", ".", "na", "n/a", "#n/a", "nan", "null", "nt", "dnt"}
 YES, NO = {"true", "yes", "y", "1", "1.0", "x"}, {"false", "no", "n", "0", "0.0"}
 
@@ -103,7 +105,24 @@ def readings_of(record: Record, columns: Columns, ear: str | None) -> list[Readi
         values = _marked(values, mark, where)
     for text, where in notes:
         values = under_remark(values, text, where, ear)
+        _refuse_open_note(values, text, where)
     return values
+
+
+def _refuse_open_note(values: list[Reading], text: str, where: str) -> None:
+    """Free text may correct a level, or say in any words that the audiometer ran out."""
+    at_limit = [
+        value
+        for value in values
+        if (number(value.text) or 0) >= AUDIOMETER_LIMIT_DB_HL
+        and not value.label & {*ASIDE, "no_response", "gain", "max_output"}
+    ]
+    corrects = values and re.search(r"(?i)\d\s*db", text)
+    if "unknown" in label(text) and (at_limit or corrects):
+        raise OtoloopError(
+            f"{where}: the note '{text[:40]}' may change what its row means. Put the right value,"
+            " or NR, in the cell, and remove the note or its column (--column NAME=ignore)."
+        )
 
 
 def _marked(values: list[Reading], mark: Label, where: str) -> list[Reading]:
