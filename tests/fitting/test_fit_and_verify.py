@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from otoloop import load_config, loopback
 from otoloop.config.fitting import FREQUENCIES_HZ
+from otoloop.config.real_ear import Curve
 from otoloop.fitting import camfit, fit, verify
-from otoloop.fitting.audiogram import Curve
 from otoloop.fitting.rules import RULES
 from otoloop.fitting.testbox import Box
 from otoloop.paths import modelled_path, stable_gain_db
@@ -48,7 +48,7 @@ def clarity_ears(data):
     listeners = json.loads((data / "audiograms" / "clarity_listeners.json").read_text())
     assert len(listeners) == 83
     return [
-        Curve(tuple(own["audiogram_cfs"]), tuple(own[f"audiogram_levels_{side}"]))
+        Curve.of(own["audiogram_cfs"], own[f"audiogram_levels_{side}"])
         for own in listeners.values()
         for side in "lr"
     ]

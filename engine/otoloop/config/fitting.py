@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from otoloop.config.real_ear import Curve
+from otoloop.config.real_ear import Curve, Vent
 from otoloop.settings import Settings
 
 FREQUENCIES_HZ = (250, 500, 1000, 1500, 2000, 3000, 4000, 6000)
 TARGET_LEVELS_DB_SPL = (50, 65, 80)
 SIDES = ("left", "right")
-MAX_BAND_GAIN_DB = 80
+LEAST_BAND_GAIN_DB, MAX_BAND_GAIN_DB = -40, 80
 CLOSEST_HZ = 250  # the filter is too short to tell nearer bands apart
 
 
@@ -22,7 +22,9 @@ def _as_row(value: Any) -> Any:
 
 Row = BeforeValidator(_as_row)  # one value stands for every band
 Frequencies = Annotated[tuple[Annotated[float, Field(ge=200, le=20_000)], ...], Row]
-Gains = Annotated[tuple[Annotated[float, Field(ge=-40, le=MAX_BAND_GAIN_DB)], ...], Row]
+Gains = Annotated[
+    tuple[Annotated[float, Field(ge=LEAST_BAND_GAIN_DB, le=MAX_BAND_GAIN_DB)], ...], Row
+]
 Levels = Annotated[tuple[Annotated[float, Field(ge=0, le=140)], ...], Row]
 Outputs = Annotated[tuple[Annotated[float, Field(ge=60, le=132)], ...], Row]
 Ratios = Annotated[tuple[Annotated[float, Field(ge=1, le=100)], ...], Row]
@@ -37,6 +39,7 @@ class Targets(Settings):
     gain_50_db: Gains = Field(description="Prescribed gain for 50 dB SPL in each band, in dB.")
     gain_65_db: Gains = Field(description="Prescribed gain for 65 dB SPL in each band, in dB.")
     gain_80_db: Gains = Field(description="Prescribed gain for 80 dB SPL in each band, in dB.")
+    vent: Vent = Field(None, description="The vent whose leak the bands' gains make up for.")
 
     @property
     def rows(self) -> tuple[tuple[float, ...], ...]:

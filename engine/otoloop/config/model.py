@@ -151,13 +151,15 @@ class Config(Settings):
             raise ValueError("stages: the compressor can have only one place.")
         if len({name.lower() for name in (MAIN, *self.programs)}) <= len(self.programs):
             raise ValueError(f"programs: each needs a name of its own, and '{MAIN}' is taken.")
-        programs = [self, *map(self.program, self.programs)]
+        programs: list[Config] = [self, *map(self.program, self.programs)]
         if len({tuple(each.fitting.ears) for each in programs if each.fitting}) > 1:
             raise ValueError("programs: one is fitted to the left ear, and one to the right.")
         given = {each.real_ear for each in programs if each.real_ear.given}
         if len(given) > 1:
             raise ValueError("programs: their real_ear differs, but all play into the same ears.")
-        vars(self)["real_ear"] = next(iter(given), self.real_ear)
+        if given:
+            vars(self)["real_ear"] = given.pop()
+            self.model_fields_set.add("real_ear")
         return self
 
     @property

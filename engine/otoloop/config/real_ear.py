@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from otoloop.settings import Settings
 
+Vent = Literal["sealed", "open"] | Annotated[float, Field(ge=0.5, le=5)] | None
 REAL_EAR_DB = -20, 35  # beyond these, a value is a level or a slip
 
 
@@ -23,7 +24,7 @@ class Curve(Settings):
     @classmethod
     def of(cls, frequencies_hz: ArrayLike, values_db: ArrayLike) -> Self:
         """Rounded for a file."""
-        hz, db = np.round(frequencies_hz, 1), np.round(values_db, 2) + 0.0
+        hz, db = np.asarray(frequencies_hz).round(1), np.asarray(values_db).round(2) + 0.0
         return cls(frequencies_hz=hz.tolist(), values_db=db.tolist())
 
     def at(self, frequencies_hz: ArrayLike) -> NDArray[np.float64]:
@@ -47,7 +48,7 @@ def between(
 
 
 class RealEar(Settings):
-    vent: Literal["sealed", "open"] | Annotated[float, Field(ge=0.5, le=5)] | None = Field(
+    vent: Vent = Field(
         None, description="A sealed ear (as with null), an open dome, or a vent's diameter in mm."
     )
     reug: Curve | None = Field(

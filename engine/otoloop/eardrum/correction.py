@@ -7,7 +7,7 @@ from otoloop.config.fitting import Bands
 from otoloop.config.real_ear import between
 from otoloop.eardrum.ear import Ear, Floats
 
-RIPPLE_DB = 0.1  # of the compressor's filter, between its bins
+RIPPLE_DB = 0.2  # of the compressor's filter, between its bins
 
 
 def corrections_db(config: Config, bands: Bands, shapes: Floats) -> tuple[Floats, Floats]:

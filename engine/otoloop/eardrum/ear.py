@@ -55,27 +55,30 @@ class Ear:
         area, length = np.pi * diameter**2 / 4, VENT_LENGTH_MM + END_CORRECTION * diameter
         return float(SOUND_MM_PER_S / (2 * np.pi) * np.sqrt(area / (length * SEALED_EAR_MM3)))
 
-    def vent(self, frequencies_hz: ArrayLike, rate_hz: int) -> tuple[Spectrum, Spectrum]:
+    def vent(self, frequencies_hz: ArrayLike) -> tuple[Spectrum, Spectrum]:
         """What stays of the receiver's sound, and what enters of the sound outside: a second-order
         Butterworth high-pass and low-pass."""
         hz = np.asarray(frequencies_hz, float)
         if not self.vent_hz:
             return np.ones(hz.shape, complex), np.zeros(hz.shape, complex)
-        s = 1j * np.tan(np.pi * hz / rate_hz) / np.tan(np.pi * self.vent_hz / rate_hz)
+        s = 1j * hz / self.vent_hz
         enters = 1 / (s**2 + np.sqrt(2) * s + 1)
         return s**2 * enters, enters
 
-    def sealed_gain_db(self, gain_db: ArrayLike, frequencies_hz: ArrayLike, rate_hz: int) -> Floats:
+    def sealed_gain_db(self, gain_db: ArrayLike, frequencies_hz: ArrayLike) -> Floats:
         """The gain into a sealed ear that gives this insertion gain with the vent. The two sounds
         add in power, as they do on average over the ripples of their comb."""
         wanted_db = np.asarray(gain_db, float)
-        stays, enters = np.abs(self.vent(frequencies_hz, rate_hz)) ** 2
+        stays, enters = np.abs(self.vent(frequencies_hz)) ** 2
         needed_db = power_to_db((from_db(2 * wanted_db) - enters) / stays)
-        return np.asarray(np.clip(needed_db, wanted_db, wanted_db + MOST_MADE_UP_DB))
+        # Nothing is gained where the receiver would stay under the direct sound anyway.
+        lead_db = wanted_db + MOST_MADE_UP_DB + power_to_db(stays) - power_to_db(enters)
+        most_db = wanted_db + np.clip(lead_db, 0, MOST_MADE_UP_DB)
+        return np.asarray(np.clip(needed_db, wanted_db, most_db))
 
-    def vented_gain_db(self, gain_db: ArrayLike, frequencies_hz: ArrayLike, rate_hz: int) -> Floats:
+    def vented_gain_db(self, gain_db: ArrayLike, frequencies_hz: ArrayLike) -> Floats:
         """The insertion gain that this gain into a sealed ear gives."""
-        stays, enters = np.abs(self.vent(frequencies_hz, rate_hz)) ** 2
+        stays, enters = np.abs(self.vent(frequencies_hz)) ** 2
         return np.asarray(power_to_db(from_db(gain_db) ** 2 * stays + enters))
 
 

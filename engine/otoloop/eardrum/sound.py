@@ -33,7 +33,9 @@ class Eardrum:
                 taps = minimum_phase(lambda hz: open_ears * ear.reug_db(hz), rate_hz)
                 return np.convolve(np.fft.irfft(leak, size), taps)
 
-            stays, enters = ear.vent(np.fft.rfftfreq(size, 1 / rate_hz), rate_hz)
+            warp = np.pi / rate_hz  # the bilinear transform, which keeps the filters causal
+            scale = ear.vent_hz / np.tan(warp * ear.vent_hz) if ear.vent_hz else 1
+            stays, enters = ear.vent(scale * np.tan(warp * np.fft.rfftfreq(size, 1 / rate_hz)))
             played = through(stays, (not calibration.eardrum) - free_field) * from_db(-margin_db)
             direct = through(enters, not free_field) * outside
             filters.append([np.pad(played, (round_trip, 0)), np.pad(direct, (0, round_trip))])

@@ -4,25 +4,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from numpy.typing import ArrayLike
-
+from otoloop.config.real_ear import Curve
 from otoloop.errors import OtoloopError
 from otoloop.fitting.labels import frequencies, label, levels
 from otoloop.fitting.readings import Reading
-from otoloop.stages.compressor.design import Floats, between
+from otoloop.settings import validated
 from otoloop.tables import number
 
 LOWEST_DB_HL, HIGHEST_DB_HL = -20, 120
 CODES = {777: "refused", 888: "could not obtain", 999: "missing"}
-
-
-@dataclass(frozen=True)
-class Curve:
-    frequencies_hz: tuple[float, ...]
-    values_db: tuple[float, ...]
-
-    def at(self, frequencies_hz: ArrayLike) -> Floats:
-        return between(frequencies_hz, self.frequencies_hz, self.values_db)
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,10 @@ def curve(readings: Sequence[Reading], value_of: Callable[[Reading], float], wha
             f"Too few frequencies for {what}: {given}. Give at least one up to 1000 Hz and one"
             " from 2000 Hz up."
         )
-    return Curve(tuple(sorted(values)), tuple(values[hz] for hz in sorted(values)))
+    rising = sorted(values)
+    return validated(
+        Curve, {"frequencies_hz": rising, "values_db": [*map(values.get, rising)]}, what
+    )
 
 
 def decibels(reading: Reading) -> float:

@@ -7,7 +7,7 @@ linear Cambridge formula, and the minima of soft speech just reach the listener'
 import numpy as np
 
 from otoloop.config.fitting import TARGET_LEVELS_DB_SPL
-from otoloop.fitting.audiogram import Curve
+from otoloop.config.real_ear import Curve
 from otoloop.stages.compressor.design import Floats, between
 from otoloop.units import power_to_db
 

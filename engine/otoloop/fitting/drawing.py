@@ -63,17 +63,64 @@ def draw_fit(
 
 
 def draw_verification(results: dict[str, EarResults]) -> "Figure":
-    figure = new_figure(12, 6 * len(results))
+    figure = new_figure(12, 10 * len(results))
     parts = figure.subfigures(len(results), squeeze=False)[:, 0]
-    painters = _gain, _curves, _max_output, _times, _delay, _distortion
+    at_eardrum = _speech_map, _insertion_gain, _sii
+    painters = *at_eardrum, _gain, _curves, _max_output, _times, _delay, _distortion
     for part, (side, ear) in zip(parts, results.items(), strict=True):
         failed = ", ".join(check.name for check in ear.checks if not check.passed)
-        limited = ", but the output limit keeps it under target" * ear.checks[0].limited
+        limited = ", but some targets are out of reach" * any(c.limited for c in ear.checks)
         verdict = f"fails on {failed}" if failed else f"passes{limited}"
         part.suptitle(f"{title(side)} {verdict}", weight="bold", color="C3" if failed else "k")
-        for axes, paint in zip(part.subplots(2, 3).flat, painters, strict=True):
-            paint(axes, ear)
+        grid = part.add_gridspec(4, 3, height_ratios=[2, 2, 2.6, 2.6])
+        places = grid[:2, :2], grid[0, 2], grid[1, 2], *(grid[i] for i in range(6, 12))
+        for place, paint in zip(places, painters, strict=True):
+            paint(part.add_subplot(place), ear)
     return figure
+
+
+def _speech_map(axes: "Axes", ear: EarResults) -> None:
+    speech, hz = ear.speech_map, ear.speech_map.frequencies_hz
+    valleys, peaks = speech.valleys_db_spl[1], speech.peaks_db_spl[1]
+    axes.fill_between(hz, valleys, peaks, color="C1", alpha=0.15, lw=0)
+    for i, level in enumerate(TARGET_LEVELS_DB_SPL):
+        axes.plot(hz, speech.aided_db_spl[i], color=f"C{i}", label=f"speech at {level} dB SPL")
+        if speech.target_db_spl is not None:
+            axes.plot(hz, speech.target_db_spl[i], "+", color=f"C{i}", label="target" * (i == 2))
+    axes.plot(hz, speech.unaided_db_spl[1], ":", color="grey", label="unaided, at 65 dB SPL")
+    if speech.thresholds_db_spl is not None:
+        axes.plot(hz, speech.thresholds_db_spl, "ko-", mfc="none", label="threshold")
+    axes.plot(hz, speech.max_output_db_spl, "k--", lw=1, label="tone at 90 dB SPL")
+    axes.set_ylim(0, 135)
+    ospl90 = f"HFA-OSPL90 {speech.hfa_ospl90_db_spl:.0f} dB SPL"
+    _over_frequency(axes, f"Speech map at the eardrum ({ospl90})", "dB SPL")
+    axes.legend(fontsize="small", frameon=False, ncols=4, loc="lower center")
+
+
+def _insertion_gain(axes: "Axes", ear: EarResults) -> None:
+    speech = ear.speech_map
+    axes.plot(
+        speech.fine_hz, speech.insertion_gain_db, color="C1", lw=1, label="speech at 65 dB SPL"
+    )
+    if ear.real_ear and ear.real_ear.signal == "speech":
+        axes.plot(ear.real_ear.frequencies_hz, ear.real_ear.target_db[1], "k+", label="target")
+    _over_frequency(axes, "Insertion gain", "dB")
+
+
+def _sii(axes: "Axes", ear: EarResults) -> None:
+    speech, places = ear.speech_map, np.arange(len(TARGET_LEVELS_DB_SPL))
+    axes.set(title="SII in quiet", ylim=(0, 1.35), yticks=[0, 0.5, 1])
+    if speech.sii_aided is None or speech.sii_unaided is None:
+        axes.text(0.5, 0.5, "no audiogram", ha="center", transform=axes.transAxes)
+        axes.set_xticks([])
+        return
+    for shift, indices, color, name in (
+        (-0.2, speech.sii_unaided, "silver", "unaided"),
+        (0.2, speech.sii_aided, "C1", "aided"),
+    ):
+        axes.bar_label(axes.bar(places + shift, indices, 0.4, color=color, label=name), fmt="%.2f")
+    axes.set_xticks(places, [f"{level} dB SPL" for level in TARGET_LEVELS_DB_SPL])
+    axes.legend(fontsize="small", frameon=False, ncols=2, loc="upper left")
 
 
 def _gain(axes: "Axes", ear: EarResults) -> None:
@@ -85,7 +132,7 @@ def _gain(axes: "Axes", ear: EarResults) -> None:
     if ear.limited.any():
         limited_hz = np.broadcast_to(hz, ear.limited.shape)[ear.limited]
         axes.plot(limited_hz, ear.gain_db[ear.limited], "kv", ms=3, label="at the output limit")
-    _over_frequency(axes, f"Gain, on targets ± {GAIN_WITHIN_DB} dB", "dB")
+    _over_frequency(axes, f"Test box: gain, on targets ± {GAIN_WITHIN_DB} dB", "dB")
 
 
 def _curves(axes: "Axes", ear: EarResults) -> None:

@@ -13,10 +13,15 @@ from otoloop.config.fitting import (
     TARGET_LEVELS_DB_SPL,
     Bands,
 )
+from otoloop.config.real_ear import Curve
+from otoloop.config.steps import COMPRESSOR
+from otoloop.eardrum.ear import Ear
+from otoloop.eardrum.reading import read_real_ear
 from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike
 from otoloop.fitting import speech
-from otoloop.fitting.audiogram import Audiogram, Curve
+from otoloop.fitting.audibility import LOWERING, proposed_lowering
+from otoloop.fitting.audiogram import Audiogram
 from otoloop.fitting.layouts import Source
 from otoloop.fitting.rules import RULES, Rule, max_output_db_spl
 from otoloop.fitting.sources import read_source
@@ -45,10 +50,14 @@ def fit(
     signal: str | None = None,
     frequencies_hz: Sequence[float | str] | None = None,
     max_output_db_spl: float | None = None,
+    real_ear: PathLike | None = None,
+    lower_frequencies: bool = False,
     config: PathLike | Config = "default",
     overrides: Mapping[str, Any] | None = None,
 ) -> Config:
-    """`config` with a fitting for `source`: a file, or data such as {"left": {250: 20, ...}}."""
+    """`config` with a fitting for `source`: a file, or data such as {"left": {250: 20, ...}}.
+    `real_ear` is a table of the listener's own values. `lower_frequencies` adds the stage that
+    `proposed_lowering` gives, if any."""
     if not isinstance(source, Audiogram | TargetTable):
         table = None if rule is None else is_table(rule)
         source = read_source(source, listener, ear, table, columns, no_response)
@@ -65,12 +74,27 @@ def fit(
     base.get("forward", {}).pop("gain_db", None)  # flat gain, which the fitting replaces
     base.pop("ears", None)
     base |= {"format": 1, "fitting": {}}
+    if real_ear:
+        base = merged(base, {"real_ear": read_real_ear(real_ear)})
+    ears = validated(Config, {"real_ear": merged(base, changes).get("real_ear", {})}).real_ear
     for side, needs in source.ears.items():
-        prescription = _Prescription(needs, rule, frequencies_hz)
+        prescription = _Prescription(needs, rule, frequencies_hz, Ear(ears.of(side)))
         own = changes.get("fitting", {}).get(side)
         times = {k: v for k, v in own.items() if k in TIMES} if isinstance(own, dict) else {}
         base["fitting"][side] = prescription.section(signal, max_output_db_spl, times)
-    return validated(Config, merged(base, changes))
+    fitted = validated(Config, merged(base, changes))
+    return _with_lowering(fitted) if lower_frequencies else fitted
+
+
+def _with_lowering(config: Config) -> Config:
+    """Ahead of the compressor, which then gives what was lowered the gain of its new place."""
+    if not (step := proposed_lowering(config)):
+        return config
+    steps = [
+        each.model_dump(exclude_unset=True) for each in config.stages if each.stage != LOWERING
+    ]
+    place = next((i for i, each in enumerate(steps) if each["stage"] == COMPRESSOR), len(steps))
+    return config.updated({"stages": [*steps[:place], step, *steps[place:]]})
 
 
 def is_table(rule: str) -> bool:
@@ -103,6 +127,7 @@ class _Prescription:
         needs: Curve | EarTargets,
         rule_name: str,
         frequencies_hz: Sequence[float | str] | None,
+        ear: Ear,
     ) -> None:
         if isinstance(needs, Curve):
             rule, given = RULES[rule_name], needs
@@ -112,18 +137,20 @@ class _Prescription:
             given = curves[1]
         if rule.signal == "speech":  # a narrower band holds less of it, and would get more gain
             frequencies_hz = frequencies_hz or FREQUENCIES_HZ
-        chosen = frequencies_hz or _centres(lambda hz: rule.gains_db(given, hz), given)
+        chosen = frequencies_hz or _centres(lambda hz: rule.gains_db(given, hz), given, ear)
         self.hz = np.array(validated(Bands, {"frequencies_hz": chosen}).frequencies_hz, float)
         self.levels = np.array(rule.levels_db_spl, float)
-        self.gains = rule.gains_db(given, self.hz)
-        at_levels = [np.interp(TARGET_LEVELS_DB_SPL, self.levels, band) for band in self.gains.T]
+        wanted = rule.gains_db(given, self.hz)
+        self.gains, self.vent = ear.sealed_gain_db(wanted, self.hz), ear.own.vent
+        self.thresholds = needs.model_dump() if isinstance(needs, Curve) else None
+        at_levels = [np.interp(TARGET_LEVELS_DB_SPL, self.levels, band) for band in wanted.T]
         self.targets = np.transpose(at_levels)
         if isinstance(needs, Curve):
             self.max_output = max_output_db_spl(needs, self.hz)
         elif needs.max_output:
             self.max_output = needs.max_output.at(self.hz)
         else:
-            self.max_output = np.clip(85 + self.gains[-1], 100, 110)
+            self.max_output = np.clip(85 + wanted[-1], 100, 110)
 
     def section(self, signal: str, max_output: float | None, times: Any) -> dict[str, Any]:
         law = compression_law(self.hz, self.levels, self.gains, np.zeros(len(self.hz)))
@@ -135,7 +162,10 @@ class _Prescription:
             "release_ms": Bands().release_ms,
             "max_output_db_spl": _row(self.max_output) if max_output is None else max_output,
             "targets": {"signal": signal}
-            | {f"gain_{level}_db": row.round(2).tolist() for level, row in rows},
+            | {f"gain_{level}_db": row.round(2).tolist() for level, row in rows}
+            | ({"vent": self.vent} if self.vent else {}),
+            "thresholds_db_hl": self.thresholds,
+            "insertion_gain": True,
         }
 
     def _law_for_speech(self, times: Any) -> dict[str, Any]:
@@ -163,15 +193,19 @@ class _Prescription:
         return compression_law(self.hz, self.levels, gains, shift)
 
 
-def _centres(gains_at: Callable[[Floats], Floats], given: Curve) -> list[float]:
+def _centres(gains_at: Callable[[Floats], Floats], given: Curve, ear: Ear) -> list[float]:
     """The usual eight bands, and more at given frequencies that those would miss by over 1 dB.
     A cliff gets one half way up, or the limit at its top would pull down all of its slope."""
     centres = [float(hz) for hz in FREQUENCIES_HZ]
+    hz = np.union1d(given.frequencies_hz, ear.own.reug.frequencies_hz if ear.own.reug else [])
+
+    def to_eardrum(hz: Floats) -> Floats:
+        return gains_at(hz) + ear.reug_db(hz)
+
     while len(centres) < 12:
-        hz = np.array(given.frequencies_hz)
         room = np.abs(hz[:, None] - centres).min(axis=1) >= CLOSEST_HZ
-        reached = [design.between(hz, centres, row) for row in gains_at(np.array(centres))]
-        miss = np.abs(gains_at(hz) - reached).max(axis=0) * room * (hz > 250) * (hz < 6000)
+        reached = [design.between(hz, centres, row) for row in to_eardrum(np.array(centres))]
+        miss = np.abs(to_eardrum(hz) - reached).max(axis=0) * room * (hz > 250) * (hz < 6000)
         cliffs = np.abs(np.diff(gains_at(np.array(centres))[-1])) * (
             np.diff(centres) >= 2 * CLOSEST_HZ
         )

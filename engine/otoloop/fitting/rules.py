@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from otoloop.config.fitting import TARGET_LEVELS_DB_SPL
-from otoloop.fitting.audiogram import Curve
+from otoloop.config.real_ear import Curve
 from otoloop.fitting.camfit import camfit
 from otoloop.stages.compressor.design import Floats, between
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from otoloop.config import Config
 from otoloop.config.fitting import SIDES, TARGET_LEVELS_DB_SPL, Bands, Fitting
+from otoloop.eardrum.ear import Ear
+from otoloop.fitting.audibility import ENOUGH_HZ, LOWERING, audible_up_to_hz, proposed_lowering
 from otoloop.fitting.audiogram import Audiogram
 from otoloop.fitting.targets import TargetTable
 from otoloop.fitting.verification import (
@@ -15,6 +17,7 @@ from otoloop.fitting.verification import (
     CURVE_LEVELS_DB_SPL,
     CURVES_HZ,
     DISTORTION_TONES,
+    GAIN_WITHIN_DB,
     EarResults,
 )
 from otoloop.stages.compressor import design
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
     from otoloop.fitting.stability import Stability
 
 USUAL_HZ = (250, 500, 1000, 2000, 4000, 6000)  # which every audiometry tests
+
+MAPPED_HZ = (250, 500, 1000, 1600, 2000, 3150, 4000, 6300)
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -104,6 +109,42 @@ def fit_notes(config: Config, source: Audiogram | TargetTable) -> list[str]:
             f"With this calibration, the limiter's ceiling holds tones to {ceiling:.0f} dB SPL,"
             " below the maximum output."
         )
+    return notes + _ear_notes(config) + _audibility_notes(config)
+
+
+def _ear_notes(config: Config) -> list[str]:
+    assert config.fitting
+    notes = []
+    for (side, bands), ear in zip(config.fitting.ears.items(), Ear.each(config), strict=True):
+        own = [name for name, curve in (("REUG", ear.own.reug), ("RECD", ear.own.recd)) if curve]
+        if own:
+            notes.append(f"The {side} ear has its own {' and '.join(own)}.")
+        hz, wanted_db = np.array(bands.frequencies_hz), targets_db(bands)[1]
+        short_db = wanted_db - ear.vented_gain_db(ear.sealed_gain_db(wanted_db, hz), hz)
+        if short_db.max() > GAIN_WITHIN_DB:
+            notes.append(
+                f"The {side} ear's vent leaks too much for the target at"
+                f" {_listed(hz[short_db > GAIN_WITHIN_DB])}, by up to {short_db.max():.0f} dB."
+            )
+    return notes
+
+
+def _audibility_notes(config: Config) -> list[str]:
+    assert config.fitting
+    notes = []
+    for (side, bands), ear in zip(config.fitting.ears.items(), Ear.each(config), strict=True):
+        if (hz := audible_up_to_hz(bands, ear)) is not None and hz < ENOUGH_HZ:
+            where = f"above {hz:g} Hz" if hz else "at any frequency"
+            notes.append(
+                f"With this gain, the {side} ear does not hear speech at 65 dB SPL {where}."
+            )
+    if step := proposed_lowering(config):
+        stage = f"{LOWERING} from {step['start_hz']:g} Hz, with a ratio of {step['ratio']:g}"
+        used = [each.options for each in config.stages if each.stage == LOWERING]
+        if not used:
+            notes.append(f"Proposed: {stage}. Add it with --lower-frequencies.")
+        elif {"stage": LOWERING} | used[0] == step:
+            notes.append(f"Added: {stage}.")
     return notes
 
 
@@ -142,6 +183,29 @@ def verification_table(side: str, ear: EarResults) -> Table:
             rows.append(_row(f"{name} (ms)", np.where(np.isnan(wanted), np.nan, measured)))
     rows.append(_row("Delay (ms)", ear.delay_ms[at_bands], 2))
     return _header(side, ear.bands_hz), rows
+
+
+def eardrum_table(ear: EarResults) -> Table:
+    shown, speech = np.isin(ear.speech_map.frequencies_hz, MAPPED_HZ), ear.speech_map
+    rows = []
+    if speech.thresholds_db_spl is not None:
+        rows.append(_row("Threshold", speech.thresholds_db_spl[shown], 0))
+    for i, level in enumerate(TARGET_LEVELS_DB_SPL):
+        rows.append(_row(f"Speech at {level} dB SPL, aided", speech.aided_db_spl[i, shown], 0))
+        if speech.target_db_spl is not None:
+            rows.append(_row("  target", speech.target_db_spl[i, shown], 0))
+    rows.append(_row("Tone at 90 dB SPL", speech.max_output_db_spl[shown], 0))
+    return ["At the eardrum (dB SPL)", *map(str, MAPPED_HZ)], rows
+
+
+def eardrum_lines(ear: EarResults) -> list[str]:
+    speech = ear.speech_map
+    ospl90 = f"HFA-OSPL90: {speech.hfa_ospl90_db_spl:.1f} dB SPL on a 2 cc coupler."
+    if speech.sii_aided is None or speech.sii_unaided is None:
+        return ["SII: none, as the configuration holds no audiogram. Give --audiogram.", ospl90]
+    rows = zip(speech.sii_aided, speech.sii_unaided, TARGET_LEVELS_DB_SPL, strict=True)
+    indices = ", ".join(f"{a:.2f} ({u:.2f}) at {level}" for a, u, level in rows)
+    return [f"SII, aided (and unaided): {indices} dB SPL.", ospl90]
 
 
 def check_rows(ear: EarResults) -> list[list[str]]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from otoloop.config.fitting import MAX_BAND_GAIN_DB, TARGET_LEVELS_DB_SPL
+from otoloop.config.real_ear import Curve
 from otoloop.errors import OtoloopError
-from otoloop.fitting.audiogram import Curve, curve, decibels
+from otoloop.fitting.audiogram import curve, decibels
 from otoloop.fitting.labels import levels
 from otoloop.fitting.readings import Reading
 

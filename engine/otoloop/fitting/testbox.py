@@ -18,13 +18,16 @@ from otoloop.units import from_db, power_to_db, to_db
 FADE_IN_S = 0.5
 WINDOW_S = 0.1  # over which a level is measured
 ROUND_TRIP_MS = 2
+ROOM_DB_SPL = 160  # a full scale that puts the ceiling out of reach
 # As in an aid's test mode: these would take the box's steady tones for feedback or for too long.
-TEST_MODE = {"canceller.rule": "off", "limiter.sustained_dbfs": None}
+TEST_MODE = {"canceller.rule": "off", "limiter.sustained_dbfs": None, "programs": None}
+UNTESTED_STAGES = "frequency-lowering", "speech-in-noise", "directional"
 
 
 class Box:
     def __init__(self, config: Config) -> None:
-        self.config = config.updated(TEST_MODE)
+        steps = [step for step in config.stages if step.stage not in UNTESTED_STAGES]
+        self.config = config.updated(TEST_MODE | {"stages": steps})
         self.rate_hz = config.rate_hz
         self.window = self._frames(WINDOW_S)
         ears = config.fitting.ears.values() if config.fitting else ()
@@ -35,10 +38,11 @@ class Box:
     def play(self, sound: Floats) -> Floats:
         """A fresh engine's output, in step with `sound`. In both, an RMS of 1 is 0 dB SPL."""
         calibration, lead = self.config.calibration, self._frames(FADE_IN_S)
-        mic = np.zeros((lead + len(sound) + self.delays.forward, self.config.ears), np.float32)
+        mic = np.zeros((lead + len(sound) + self.delays.forward, self.config.channels), np.float32)
         mic[lead : lead + len(sound)] = (sound * from_db(-calibration.mic_db_spl))[:, None]
-        receiver = self._engine().process(mic)[lead + self.delays.forward :]
-        return np.asarray(receiver * from_db(calibration.receiver_db_spl), float)
+        receiver = self._engine().process(mic).reshape(len(mic), -1)[lead + self.delays.forward :]
+        margin_db = calibration.eardrum.margin_db if calibration.eardrum else 0
+        return np.asarray(receiver * from_db(calibration.receiver_db_spl - margin_db), float)
 
     def tone_outputs(self, hz: float, levels_db_spl: Sequence[float]) -> Floats:
         """[level, ear]: the settled output in dB SPL, for rising input levels."""
@@ -56,10 +60,13 @@ class Box:
 
     def speech_gains(self, frequencies_hz: ArrayLike, level_db_spl: float, seed: int = 0) -> Floats:
         """[frequency, ear]: long-term gain for synthetic speech, in sixths of an octave."""
+        return band_gains_db(*self.speech(level_db_spl, seed), frequencies_hz, self.rate_hz)
+
+    def speech(self, level_db_spl: float, seed: int = 0) -> tuple[Floats, Floats]:
+        """Synthetic speech, and the settled output for it."""
         sound = speech_noise(self.rate_hz, seed) * from_db(level_db_spl)
         lead = self._frames(0.5 + 2 * (self._attack_s + self._release_s))
-        output = self.play(np.pad(sound, (lead, 0), mode="wrap"))[lead:]
-        return band_gains_db(sound, output, frequencies_hz, self.rate_hz)
+        return sound, self.play(np.pad(sound, (lead, 0), mode="wrap"))[lead:]
 
     def ansi_times_ms(self, hz: float) -> tuple[Floats, Floats]:
         """Attack and release: how long the output takes to settle after a step up, and down."""

@@ -1,5 +1,6 @@
 """Measures a configuration in the test box, and judges it against what it should do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,11 @@ from numpy.typing import NDArray
 
 from otoloop.config import Config
 from otoloop.config.fitting import FREQUENCIES_HZ, TARGET_LEVELS_DB_SPL, Bands
-from otoloop.fitting.testbox import Box
+from otoloop.config.real_ear import Curve, RealEar
+from otoloop.eardrum.ear import Ear
+from otoloop.fitting.real_ear import RealEarGain, real_ear_gain
+from otoloop.fitting.speech_map import SpeechMap, measure_maps
+from otoloop.fitting.testbox import ROOM_DB_SPL, Box
 from otoloop.stages.compressor import design
 from otoloop.stages.compressor.design import Floats, between, column
 
@@ -17,7 +22,6 @@ MOST_DISTORTION_PERCENT = 3
 MOST_FILTER_DELAY_MS = 1.5
 HEADROOM_DB = 1.5  # that the output needs under the limit to be unlimited
 RINGING_DB = 1  # by which a detector overshoots after a step, so that the limit acts early
-ROOM_DB_SPL = 160  # a full scale that puts the ceiling out of reach
 CURVES_HZ = (500, 1000, 2000, 4000)
 CURVE_LEVELS_DB_SPL = tuple(range(10, 105, 5))
 DISTORTION_TONES = ((500, 70), (800, 70), (1600, 65))  # Hz and dB SPL, from ANSI S3.22
@@ -60,6 +64,8 @@ class EarResults:
     attack_ms: Floats
     set_release_ms: Floats
     release_ms: Floats
+    speech_map: SpeechMap
+    real_ear: RealEarGain | None  # None without targets
 
     @property
     def checks(self) -> list[Check]:
@@ -70,6 +76,7 @@ class EarResults:
             self._time_check("release", self.release_ms, self.set_release_ms),
             self._distortion_check(),
             self._delay_check(),
+            *([_eardrum_check(self.real_ear)] if self.real_ear else []),
         ]
 
     @property
@@ -146,20 +153,49 @@ class EarResults:
         return Check("delay", bool(own <= MOST_FILTER_DELAY_MS), finding)
 
 
-def verify(config: Config) -> dict[str, EarResults]:
-    """Each ear's results by side. Flat gain is measured as one ear called "flat"."""
+def _eardrum_check(ear: RealEarGain) -> Check:
+    error, unexplained = ear.gain_db - ear.target_db, ear.unexplained_db
+    short = (error < -GAIN_WITHIN_DB) & (np.abs(unexplained) <= GAIN_WITHIN_DB)
+
+    def worst(sizes: Floats) -> str:
+        level, band = np.unravel_index(sizes.argmax(), sizes.shape)
+        where = f"{ear.frequencies_hz[band]:g} Hz and {TARGET_LEVELS_DB_SPL[level]} dB SPL"
+        return f"at worst {error[level, band]:+z.1f} dB from target, at {where}"
+
+    finding = f"with {ear.signal}, {worst(np.abs(error) * ~short)}"
+    for cause, loss_db in ear.losses_db.items():
+        if (held := short & (loss_db > 0.5)).any():
+            finding += (
+                f"; {cause} keeps {held.sum()} of {held.size} out of reach, {worst(-error * held)}"
+            )
+    passed = bool(np.abs(unexplained).max() <= GAIN_WITHIN_DB)
+    if ear.other_vent and not passed:
+        finding += ". It was not fitted for this vent"
+    return Check("eardrum", passed, finding, bool(short.any()))
+
+
+def verify(config: Config, thresholds: Mapping[str, Curve] | None = None) -> dict[str, EarResults]:
+    """Each ear's results by side. Flat gain is measured as one ear called "flat". `thresholds`, by
+    side, take the place of those in the fitting."""
     if config.fitting is None:
-        return {"flat": _measure(config.updated({"ears": 1}), None)}
+        return {"flat": _measure(config.updated({"ears": 1, "programs": None}), None, thresholds)}
     return {
-        side: _measure(_alone(config, side), bands) for side, bands in config.fitting.ears.items()
+        side: _measure(_alone(config, side), bands, thresholds)
+        for side, bands in config.fitting.ears.items()
     }
 
 
 def _alone(config: Config, side: str) -> Config:
-    return config.updated({"ears": 1, f"fitting.{'right' if side == 'left' else 'left'}": None})
+    other = "right" if side == "left" else "left"
+    return config.updated({"ears": 1, f"fitting.{other}": None, "programs": None})
 
 
-def _measure(config: Config, bands: Bands | None) -> EarResults:
+def _measure(
+    config: Config, bands: Bands | None, thresholds: Mapping[str, Curve] | None
+) -> EarResults:
+    (speech_map,) = measure_maps(config, thresholds).values()
+    real_ear = real_ear_gain(config)
+    config = config.updated({"calibration.eardrum": None})
     box = Box(config)
     top_hz = 0.45 * config.rate_hz
     centres = np.array(bands.frequencies_hz if bands else FREQUENCIES_HZ, float)
@@ -211,6 +247,8 @@ def _measure(config: Config, bands: Bands | None) -> EarResults:
         attack_ms=times[:, 0],
         set_release_ms=set_release,
         release_ms=times[:, 1],
+        speech_map=speech_map,
+        real_ear=real_ear,
     )
 
 
@@ -226,13 +264,14 @@ def _higher_neighbour(hz: Floats, centres: Floats, values: Floats) -> Floats:
 
 
 def _targets(config: Config, bands: Bands | None, count: int) -> Floats:
-    """[level, band]: what was prescribed, or else what the settings ask for."""
+    """[level, band]: what was prescribed for a sealed ear, or else what the settings ask for."""
     volume_db = config.forward.gain_db
     if bands is None:
         calibration = config.calibration
         return np.full((3, count), volume_db + calibration.receiver_db_spl - calibration.mic_db_spl)
     if bands.targets:
-        return np.array(bands.targets.rows)
+        fitted_for = Ear(RealEar(vent=bands.targets.vent))
+        return fitted_for.sealed_gain_db(bands.targets.rows, bands.frequencies_hz)
     levels = np.array(TARGET_LEVELS_DB_SPL)[:, None] + volume_db
     return design.static_gain_db(bands, levels, limited=False) + volume_db
 

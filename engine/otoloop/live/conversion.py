@@ -39,7 +39,9 @@ def phase_table(
 ) -> NDArray[np.float32]:
     """taps[tick of the input's period, tap], last tap first, in a length that is a `multiple`.
     `equaliser` holds the taps of a further filter, at `from_hz`."""
-    table = np.array([np.convolve(row, equaliser) for row in _phases(from_hz, to_hz)], np.float32)
+    table = np.array(
+        [np.convolve(row, np.asarray(equaliser)) for row in _phases(from_hz, to_hz)], np.float32
+    )
     return np.ascontiguousarray(np.pad(table, [(0, 0), (0, -table.shape[1] % multiple)])[:, ::-1])
 
 

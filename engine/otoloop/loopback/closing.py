@@ -5,6 +5,7 @@ from math import ceil
 
 import numpy as np
 
+from otoloop.eardrum import Eardrum
 from otoloop.loopback.loop import FRAMES_A_BLOCK, Loop
 from otoloop.loopback.source import Source
 from otoloop.metrics.feedback import Values
@@ -20,8 +21,13 @@ def close_loop(
     config, size = loop.engine.config, FRAMES_A_BLOCK * loop.frame
     shape = ceil(source.length / loop.frame), config.ears
     curves: dict[str, Values] = {}
+    ear = None
+    if sinks and Eardrum.vented(config):
+        ear = Eardrum(config, loop.round_trip - loop.lateness, free_field=True)
     for index, (clean, sound) in enumerate(source.blocks(size)):
         signals, parts = loop.advance(sound, margins)
+        if ear:
+            signals["vented"] = ear.hear(signals["heard"][: len(clean)], clean)
         curves = curves or {name: np.empty(shape, np.float32) for name in parts}
         for name, part in parts.items():
             curves[name][index * FRAMES_A_BLOCK :][: len(part)] = part

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from otoloop.config import Config
 from otoloop.core.engine import Engine
+from otoloop.eardrum import Eardrum
 from otoloop.errors import OtoloopError
 from otoloop.loopback.figures import (
     FIGURES,
@@ -92,6 +93,13 @@ class Result:
     @property
     def receiver(self) -> Samples:
         return self._signal("receiver")
+
+    @property
+    def vented(self) -> Samples:
+        """The receiver's sound with the vent's, as a sound for headphones."""
+        if not Eardrum.vented(self.config):
+            raise OtoloopError("This run had no vent: set real_ear.vent.")
+        return self._signal("vented")
 
     @property
     def times_s(self) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from otoloop.config import Config, load_config
+from otoloop.eardrum import Eardrum, aided
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.loopback.closing import Progress, Sink, close_loop
@@ -16,7 +17,7 @@ from otoloop.loopback.inputs import aid_files, path_files
 from otoloop.loopback.loop import Loop
 from otoloop.loopback.own import Canceller
 from otoloop.loopback.result import Result
-from otoloop.loopback.saving import Destination, columns
+from otoloop.loopback.saving import Destination, columns, signal_names
 from otoloop.loopback.scene import Scene
 from otoloop.loopback.schedule import (
     Change,
@@ -29,7 +30,6 @@ from otoloop.loopback.search import Trials
 from otoloop.loopback.source import Source
 from otoloop.metrics.listener import thresholds_by_ear
 from otoloop.metrics.scores import require
-from otoloop.offline.post import RECORDED
 from otoloop.settings import validated
 from otoloop.sound import Samples
 
@@ -97,13 +97,16 @@ def run(
             config, source = trials.at(found.highest_gain_db)
             loop = make_loop(config)
     excerpt = {name: _silence(name, len(span), config) for name in ("heard", "ideal", "sound")}
-    kept = RECORDED if keep_signals and out is None else ()
+    kept = signal_names(config) if keep_signals and out is None else ()
     signals = {name: _silence(name, source.length, config) for name in kept}
     with destination.drafting():
         with destination.signals(source.length) as write:
             sinks = [write, _into(signals, 0), _into(excerpt, span.start)]
             curves = close_loop(loop, source, tell, sinks)
         failed, engine_notes = loop.finish()
+        if Eardrum.vented(config) or config.calibration.eardrum:
+            at_ear = partial(aided, config, excerpt["sound"], round_trip=loop.round_trip)
+            excerpt |= {x: at_ear(excerpt[x], free_field=True) for x in ("heard", "ideal")}
         result = Result(
             engine=loop.engine,
             canceller=loop.adapters[0].name if canceller else Path(config.canceller.rule).name,

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otoloop.config import Config
+from otoloop.eardrum import Eardrum
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, replacing, to_json, write_text
 from otoloop.loopback.closing import Sink
@@ -21,6 +22,10 @@ from otoloop.settings import to_yaml
 from otoloop.sound import create_sound
 
 CSV_ROWS = 4096  # written at a time
+
+
+def signal_names(config: Config) -> tuple[str, ...]:
+    return (*RECORDED, "vented") if Eardrum.vented(config) else RECORDED
 
 
 def columns(signal: str, config: Config) -> int:
@@ -44,7 +49,7 @@ class Destination:
         self._folder = None if out is None else Path(out)
         self._files: dict[str, Path] = {}
         if self._folder:
-            names = [f"{name}.wav" for name in RECORDED]
+            names = [f"{name}.wav" for name in signal_names(config)]
             names += ["config.yaml", "metrics.csv", "summary.json"] + ["loopback.png"] * picture
             names += check_post(config.post) + ["report.html"] * report
             self._files = {name: self._folder / name for name in names}
@@ -72,7 +77,7 @@ class Destination:
                         (length, columns(name, self._config)),
                     )
                 )
-                for name in (RECORDED if self._folder else ())
+                for name in (signal_names(self._config) if self._folder else ())
             }
             yield lambda name, start, signal: files[name].write(signal) if name in files else None
 

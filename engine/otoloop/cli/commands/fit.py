@@ -70,6 +70,20 @@ def fit_command(
     max_output: Annotated[
         float | None, typer.Option(metavar="DB_SPL", help="The output limit in every band.")
     ] = None,
+    real_ear: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The listener's own REUG and RECD, in place of an adult's."
+        ),
+    ] = None,
+    vent: Annotated[
+        str | None,
+        typer.Option(metavar="MM|open", help="A vent's diameter, open, or sealed; or LEFT/RIGHT."),
+    ] = None,
+    lower_frequencies: Annotated[
+        bool,
+        typer.Option("--lower-frequencies", help="Add frequency-lowering, where it is proposed."),
+    ] = False,
     path: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A feedback path, to compare with the stable gain."),
@@ -83,13 +97,14 @@ def fit_command(
     """Prescribe gain for a listener's ears, and write it as a configuration."""
     from otoloop.files import write_text
     from otoloop.fitting import summary
+    from otoloop.fitting.audibility import proposed_lowering
     from otoloop.fitting.prescribe import fit, is_table, rule_for
     from otoloop.fitting.sources import read_source
     from otoloop.outputs import Output
     from otoloop.paths import path_file
     from otoloop.settings import parse_assignments, to_yaml
 
-    inputs = [audiogram, config, path and path_file(path)]
+    inputs = [audiogram, real_ear, config, path and path_file(path)]
     output = Output("fit", [out, picture], inputs=inputs, overwrite=overwrite)
     given = _source(audiogram, left, right, frequencies)
     meanings = dict(column.partition("=")[::2] for column in columns or ())
@@ -102,8 +117,10 @@ def fit_command(
         signal=signal,
         frequencies_hz=bands.replace(",", " ").split() if bands else None,
         max_output_db_spl=max_output,
+        real_ear=real_ear,
+        lower_frequencies=lower_frequencies,
         config=config,
-        overrides=parse_assignments(settings),
+        overrides=_vents(vent) | parse_assignments(settings),
     )
     assert fitted.fitting
     notes = summary.fit_notes(fitted, source)
@@ -126,6 +143,7 @@ def fit_command(
     if as_json:
         files = {"out": out, "picture": picture}
         described = summary.describe_fit(fitted.fitting, source, stable)
+        described["frequency_lowering"] = proposed_lowering(fitted)
         print_json(
             {"rule": rule, "understood": source.understood, **described, "notes": notes, **files}
         )
@@ -139,6 +157,16 @@ def fit_command(
         print(f"Wrote {file}")
     if not out:
         print("Add --out CONFIG.yaml to keep it.")
+
+
+def _vents(vent: str | None) -> dict[str, str]:
+    vents = [
+        each.strip().lower().removesuffix("mm").replace(",", ".")
+        for each in (vent or "").split("/", 1)
+    ]
+    if len(vents) == 2:
+        return {"real_ear.left.vent": vents[0], "real_ear.right.vent": vents[1]}
+    return {"real_ear.vent": vents[0]} if vent else {}
 
 
 def _source(

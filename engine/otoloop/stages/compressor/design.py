@@ -110,6 +110,7 @@ def ansi_steps_left(bands: Bands) -> tuple[Floats, Floats]:
     )
 
 
+@lru_cache(maxsize=8)
 def smoothing(bands: Bands, rate_hz: int) -> tuple[Floats, Floats]:
     """The share of the way that a level rises, and falls, in one update.
 
