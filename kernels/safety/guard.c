@@ -53,12 +53,12 @@ void oto_guard_update(oto_guard *guard, const oto_guard_view *view) {
     const float delay_s = (float)view->delay * guard->hop_s / OTO_HOP;
     if (guard->interruption.left_s == 0)
         guard->compression = view->limited * exp2f(-oto_max(view->squeeze_db, 0) / 6.02f);
-    /* A howl that a canceller cannot end grows until something holds it. Till then, spare music. */
     const bool calm =
         view->adapting && guard->compression > UNCOMPRESSED && guard->since_release_s == CALM_S;
+    const oto_risk risk = view->limiting ? OTO_LIMITED : calm ? OTO_CALM : OTO_EXPOSED;
     oto_jitter_update(jitter, view->input, view->delay, view->loop, calm ? CALM_DEPTH : DEPTH);
     const bool died =
-        oto_interruption_update(&guard->interruption, jitter, view->input, delay_s, view->limiting);
+        oto_interruption_update(&guard->interruption, jitter, view->input, delay_s, risk);
     const bool interrupted = guard->interruption.left_s > 0;
 
     if (died)

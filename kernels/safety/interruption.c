@@ -6,7 +6,7 @@
 
 static const float METER_S = 0.012f, SLOW_METER_S = 0.06f;
 static const double HIGH_HZ = 2200, HIGHEST_HZ = 6900; /* what is higher is not tested */
-static const float COHERENT = 0.7f, FADING = 0.4f, LOW_FADING = 0.9f, ROUGH = 0.025f;
+static const float COHERENT = 0.7f, FADING = 0.4f, LOW_FADING = 0.84f, ROUGH = 0.025f;
 static const float FLAT_ROUGH = 0.005f, FLAT_DB = 0.3f, FLAT_DB_A_RADIAN = 3;
 static const float STEADY_S = 0.12f, LIMITED_S = 0.05f, FORGET_S = 0.3f;
 static const float NEARLY_PROVEN_BITS = 12; /* the jitter is left to finish */
@@ -51,7 +51,7 @@ static bool is_narrow(const oto_interruption *test, const oto_jitter *jitter) {
 }
 
 /* How long a narrow sound like this may last uninterrupted; negative if it is no suspect. */
-static float allowed_s(const oto_interruption *test, const oto_jitter *jitter, bool limiting) {
+static float allowed_s(const oto_interruption *test, const oto_jitter *jitter, oto_risk risk) {
     const float roughness =
         jitter->roughness / oto_max(jitter->periodicity.slope * jitter->per_16k, 0.2f);
     /* A struck bar is as pure as a low howl, but dies away. */
@@ -62,12 +62,12 @@ static float allowed_s(const oto_interruption *test, const oto_jitter *jitter, b
         jitter->ripple_db < oto_min(FLAT_DB_A_RADIAN * roughness, FLAT_DB))
         return is_high(test) ? LIMITED_S : STEADY_S;
     const bool still = roughness < ROUGH && jitter->periodicity.coherence > COHERENT;
-    if (still || test->treble < FADING * test->slow_treble)
+    if (still || test->treble < FADING * test->slow_treble || (risk == OTO_CALM && !is_high(test)))
         return -FORGET_S;
-    return (limiting ? LIMITED_S : STEADY_S) * (is_high(test) ? 1 : 1.5f);
+    return risk == OTO_LIMITED ? LIMITED_S : STEADY_S;
 }
 
-static bool is_due(oto_interruption *test, const oto_jitter *jitter, bool limiting) {
+static bool is_due(oto_interruption *test, const oto_jitter *jitter, oto_risk risk) {
     const bool narrow = is_narrow(test, jitter);
     const bool excused = test->excused_s > 0 && near(test->slow_treble, test->tested);
     test->accused_s = oto_max(test->accused_s - test->hop_s, 0);
@@ -76,7 +76,7 @@ static bool is_due(oto_interruption *test, const oto_jitter *jitter, bool limiti
         test->excused_s = EXCUSED_S;
     else if (test->excused_s == -1)
         test->retry_s = 0;
-    const float time_s = narrow && !excused ? allowed_s(test, jitter, limiting) : -FORGET_S;
+    const float time_s = narrow && !excused ? allowed_s(test, jitter, risk) : -FORGET_S;
     test->suspicion = oto_max(test->suspicion + test->hop_s / time_s, 0);
     return (test->suspicion > 1 && jitter->evidence < NEARLY_PROVEN_BITS) ||
            (test->accused_s > 0 && narrow && 2 * test->treble > test->tested);
@@ -108,11 +108,11 @@ static bool listen(oto_interruption *test, const oto_jitter *jitter) {
 }
 
 bool oto_interruption_update(oto_interruption *test, const oto_jitter *jitter, const float *input,
-                             float delay_s, bool limiting) {
+                             float delay_s, oto_risk risk) {
     measure(test, input, jitter->periodicity.spacing);
     if (test->left_s > 0)
         return listen(test, jitter);
-    if (is_due(test, jitter, limiting)) {
+    if (is_due(test, jitter, risk)) {
         test->unmoved = false;
         test->coherence = oto_clamp(jitter->periodicity.coherence, 0.01f, 1);
         test->tested = test->treble;

@@ -3,6 +3,13 @@
 #pragma once
 #include "jitter.h"
 
+/* How likely a howl is, going by the rest of the loop. */
+typedef enum {
+    OTO_CALM, /* a canceller is at work, and a howl that it cannot end would grow to a limit */
+    OTO_EXPOSED,
+    OTO_LIMITED /* the output is at a limit */
+} oto_risk;
+
 typedef struct {
     float hop_s, high_treble, highest_treble;
     float power, treble;           /* of the input, as it is and pre-emphasised */
@@ -23,4 +30,4 @@ void oto_interruption_init(oto_interruption *test, const oto_jitter *jitter, int
 /* Once a hop, with the time that the output takes to come back. Returns whether a howl has just
  * been proven. */
 bool oto_interruption_update(oto_interruption *test, const oto_jitter *jitter, const float *input,
-                             float delay_s, bool limiting);
+                             float delay_s, oto_risk risk);

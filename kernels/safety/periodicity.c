@@ -58,7 +58,9 @@ void oto_periodicity_update(oto_periodicity *self, const float *end, int loop) {
         const float scale = 1 / (norm * sqrtf(energies[lag] + TINY));
         real[lag] = scale * products[lag];
         imag[lag] = scale * per_slope * (products[lag + 1] - products[lag - 1]);
-        const float square = oto_min(real[lag] * real[lag] + imag[lag] * imag[lag], 2);
+        /* More than 1 is an error of the estimate, and must not win. */
+        const float square =
+            1 - fabsf(1 - oto_min(real[lag] * real[lag] + imag[lag] * imag[lag], 2));
         self->coherences[lag] += MEAN_WEIGHT * (square - self->coherences[lag]);
     }
     int best = 1;
