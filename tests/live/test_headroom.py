@@ -4,9 +4,9 @@ import pytest
 
 from live.rigs import FLAT, simulated_host
 from otoloop import load_config
-from otoloop.fitting.headroom import speech_loss_db
 from otoloop.live import Rig
 from otoloop.live.routing import route
+from otoloop.stages.compressor.headroom import speech_loss_db
 
 CALIBRATION = [{"device": "host", "mic_db_spl": 120, "receiver_db_spl": 140} | FLAT]
 

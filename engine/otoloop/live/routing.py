@@ -10,12 +10,12 @@ from otoloop.config.fitting import AtEardrum, Calibration
 from otoloop.eardrum.ear import Ear, Floats
 from otoloop.eardrum.equaliser import LOUD_CASE_DB, Equaliser
 from otoloop.errors import OtoloopError
-from otoloop.fitting.headroom import undercut_notes
 from otoloop.live.calibration import ChannelCalibration
 from otoloop.live.conversion import conversion_delay_ms
 from otoloop.live.portaudio import Device
 from otoloop.live.rig import Earpiece
 from otoloop.settings import validated
+from otoloop.stages.compressor.headroom import undercut_notes
 from otoloop.units import from_db
 
 OVERSHOOT_DB = 1.5  # left free under the last clamp, for peaks between the engine's samples
