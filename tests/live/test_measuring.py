@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
-from live.rigs import STABLE_DB, SimulatedAid, misalignment_db, speech
+from live.rigs import STABLE_DB, SimulatedAid, levels_db, misalignment_db, speech
 from otoloop import load_config
+from otoloop.acoustics.saturation import Saturation
 from otoloop.live import measure
-from otoloop.live.earpiece import at_level
+from otoloop.live.earpiece import Acoustics, at_level
+from otoloop.live.rig import Rig
 from otoloop.paths import modelled_path, read_path
 from otoloop.sound import read_sound
 
@@ -97,3 +99,29 @@ def test_a_room_with_no_sound_at_all_is_not_a_dead_microphone(plug):
     assert misalignment_db(measure("any").taps[:, 0], modelled_path("free")) < -40
     with SimulatedAid(sound=np.zeros(1), blocks=(2048,)) as aid:
         assert aid.limits.responses[0].stable_gain_db == pytest.approx(STABLE_DB, abs=0.5)
+
+
+@pytest.mark.parametrize("asymmetry", [0, 0.1])
+def test_the_receivers_distortion_is_found_through_the_path(cli, plug, tmp_path, asymmetry):
+    saturation = Saturation(saturation_dbfs=-18, saturation_asymmetry=asymmetry)
+    hosts = plug(rate_hz=16_000, sound=speech(16_000) / 30, saturation=saturation)
+    report = cli("measure", "--device", "any", "--out", tmp_path / "path.wav", "--json").json
+    (rows,) = report["distortion"]
+    for row in rows[1:]:
+        tone = np.sqrt(2) * np.sin(2 * np.pi * np.arange(64) / 64)
+        bent = np.tanh(tone * 10 ** ((row["level_dbfs"] + 18) / 20))
+        spectrum = abs(np.fft.rfft(bent + asymmetry * bent**2))
+        wanted = 100 * np.linalg.norm(spectrum[2:5]) / spectrum[1]
+        assert row["thd_percent"]["1600"] == pytest.approx(wanted, rel=0.12)
+    assert np.all(np.diff([row["allowed_gain_db"] for row in rows[1:]]) < -5)
+    assert abs(hosts[0].acoustics.heard).max() < 10 ** (-20 / 20)
+
+
+def test_a_talker_and_a_hum_are_not_distortion_and_the_tones_keep_to_the_limits(plug):
+    hum = 1e-3 * np.sin(2 * np.pi * 3200 * np.arange(len(speech(16_000)) // 5 * 5) / 16_000)
+    hosts = plug(rate_hz=16_000, sound=4 * speech(16_000)[: len(hum)] + hum)
+    rig = Rig(calibration=Acoustics(rate_hz=16_000).calibration("host"), sustained_db_spl=80)
+    (rows,) = measure("any", rig=rig).distortion
+    assert not any(row.worst_percent for row in rows)
+    assert 75 < rows[-1].level_db_spl < 80
+    assert levels_db(hosts[0].acoustics.heard[:, 0], 16_000).max() < 80 - 120

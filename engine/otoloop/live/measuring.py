@@ -4,10 +4,10 @@ The engine runs at the device's own rate for this, so that the converters' band 
 the result. Both signals are then brought to the file's rate by one exact filter, which cancels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from threading import Event
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.live import probing
 from otoloop.live.conversion import ticks
+from otoloop.live.distortion import Distortion, measure_distortion
 from otoloop.live.driver import Driver
 from otoloop.live.opening import open_device
 from otoloop.live.portaudio import Device
@@ -34,6 +35,9 @@ from otoloop.paths import stable_gain_db
 from otoloop.pictures import literal, new_figure, save_figure
 from otoloop.sound import Samples
 from otoloop.units import power_to_db, to_db
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FIRST_S, LONGER_S = 3, 12
 GOOD_SNR_DB = 36
@@ -53,6 +57,7 @@ class Measurement:
     device: str
     device_rate_hz: int
     names: tuple[str, ...]  # of the channels; empty for a lone one
+    distortion: tuple[list[Distortion], ...] = ()  # for each ear, by rising level
 
     @property
     def stable_gain_db(self) -> list[float]:
@@ -63,9 +68,12 @@ class Measurement:
         return list(power_to_db((self.taps**2).sum(0)) - power_to_db((self.error**2).sum(0)))
 
     def draw(self, file: PathLike) -> None:
-        figure = new_figure(9, 3.4 + 0.2 * (len(self.names) // 2))
+        distorts = any(row.worst_percent for rows in self.distortion for row in rows)
+        figure = new_figure(9 + 3 * distorts, 3.4 + 0.2 * (len(self.names) // 2))
         figure.suptitle(literal(f"{self.device}: round trip {self.round_trip_ms:.2f} ms"))
-        impulse, spectrum = figure.subplots(1, 2)
+        impulse, spectrum, *others = figure.subplots(1, 2 + distorts)
+        for axes in others:
+            self._draw_distortion(axes)
         size = 4 * max(len(self.taps), 256)
         khz = np.fft.rfftfreq(size, 1000 / self.rate_hz)
         for channel, name in enumerate(self.names or [""]):
@@ -85,12 +93,31 @@ class Measurement:
         figure.legend(loc="outside lower center", frameon=False, fontsize="small", ncols=2)
         save_figure(figure, file)
 
+    def _draw_distortion(self, axes: "Axes") -> None:
+        for ear, rows in enumerate(self.distortion):
+            levels = [row.level_db_spl or row.level_dbfs for row in rows]
+            colour = f"C{ear * self.taps.shape[1] // len(self.distortion)}"
+            for hz, marker in zip(rows[0].thd_percent, "os^", strict=True):
+                percents = [row.thd_percent[hz] or np.nan for row in rows]
+                axes.plot(
+                    levels,
+                    percents,
+                    f"{colour}{marker}-",
+                    ms=4,
+                    label=f"THD at {hz} Hz" * (not ear),
+                )
+            axes.set_xlabel(f"Level ({'dB SPL' if rows[0].level_db_spl else 'dBFS'})")
+        axes.set(yscale="log", ylabel="Receiver's distortion (%)")
+        axes.set_yticks([0.03, 0.1, 0.3, 1, 3, 10], ["0.03", "0.1", "0.3", "1", "3", "10"])
+        axes.minorticks_off()
+
 
 def measure(
     device: str | Device | None = None,
     config: Config | PathLike = "default",
     *,
     rig: Rig | PathLike | None = None,
+    distortion: bool = True,
     stopping: Event | None = None,
 ) -> Measurement:
     """The configuration gives the rate of the result, the layout, and any lower limit on level."""
@@ -109,6 +136,10 @@ def measure(
             result = _measure(driver, config.rate_hz, FIRST_S)
             if result is None or min(result.snr_db) < GOOD_SNR_DB:
                 result = _measure(driver, config.rate_hz, LONGER_S)
+            if result and distortion:
+                lag_s = (result.round_trip_ms + driver.routing.conversion_ms) / 1000
+                ears = measure_distortion(driver, result.taps, result.rate_hz, lag_s)
+                result = replace(result, distortion=tuple(ears))
     if result is None:
         raise OtoloopError(
             "No feedback path can be heard. That is normal for closed headphones; otherwise check"

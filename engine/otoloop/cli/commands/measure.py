@@ -1,13 +1,17 @@
 """`otoloop measure`: record a feedback path."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from otoloop.cli import options, rig_options
-from otoloop.cli.output import note, print_json
+from otoloop.cli.output import note, print_json, print_table
 from otoloop.errors import OtoloopError
+
+if TYPE_CHECKING:
+    from otoloop.live.distortion import Distortion
 
 app = typer.Typer()
 
@@ -20,10 +24,13 @@ def measure_command(
     rig: rig_options.Rig = None,
     config: options.Config = "default",
     settings: options.Settings = None,
+    distortion: Annotated[
+        bool, typer.Option(help="Play short tones too, rising to the rig's limits.")
+    ] = True,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
-    """Measure the feedback path at true gain, for `otoloop loopback --path`."""
+    """Measure the feedback path at true gain, and the receiver's distortion."""
     from otoloop.config import load_config
     from otoloop.live.ending import ending_well
     from otoloop.live.measuring import GOOD_SNR_DB, measure
@@ -38,7 +45,7 @@ def measure_command(
     resolved = load_config(config, parse_assignments(settings))
     profile = hardware.load(rig)
     with ending_well():
-        result = measure(config=resolved, rig=profile)
+        result = measure(config=resolved, rig=profile, distortion=distortion)
     with output:
         write_sound(output.draft(out), result.taps, result.rate_hz)
         result.draw(output.draft(picture))
@@ -60,6 +67,7 @@ def measure_command(
                 "snr_db": min(result.snr_db),
                 "ears": channels[:: resolved.microphones],
                 "channels": channels,
+                "distortion": [list(map(asdict, rows)) for rows in result.distortion],
             }
         )
         return
@@ -68,4 +76,35 @@ def measure_command(
     print(f"Round trip             {result.round_trip_ms:.2f} ms")
     print("Maximum stable gain   ", ", ".join(f"{db:.1f} dB" for db in result.stable_gain_db))
     print("Signal-to-noise ratio ", ", ".join(f"{db:.0f} dB" for db in result.snr_db))
+    sides = ["Receiver"] if resolved.ears == 1 else ["Left receiver", "Right receiver"]
+    for side, rows in zip(sides, result.distortion, strict=False):
+        _print_distortion(side, rows)
     print(f"Wrote {out} ({len(result.taps)} taps at {result.rate_hz} Hz) and {picture}.")
+
+
+def _print_distortion(side: str, rows: list["Distortion"]) -> None:
+    def level(row: "Distortion") -> str:
+        return (
+            f"{row.level_db_spl:.0f} dB SPL" if row.level_db_spl else f"{row.level_dbfs:.0f} dBFS"
+        )
+
+    if not rows:
+        print(f"{side}: the tones made the microphone clip, so its distortion is not known.")
+    elif not any(row.worst_percent for row in rows):
+        print(f"{side}: no distortion stood out of the noise, up to {level(rows[-1])}.")
+    else:
+        print()
+        print_table(
+            [side, *(f"THD at {hz} Hz" for hz in rows[0].thd_percent), "Allows a gain of"],
+            [
+                [
+                    level(row),
+                    *(f"{x:.2f}%" if x else "-" for x in row.thd_percent.values()),
+                    "-" if row.allowed_gain_db is None else f"{row.allowed_gain_db:.0f} dB",
+                ]
+                for row in rows
+            ],
+        )
+        print(
+            "A dash: none stood out of the noise. For speech, read the row 12 dB over its level.\n"
+        )
