@@ -45,7 +45,7 @@ class StageGains:
 
 def believed_margin_db(margin: Decibels, stage_gain: Decibels, stages_db: Decibels) -> Decibels:
     """From a status, whose `margin` is for the most that the stages could ever give. The canceller
-    tells how large its error is but not where, so that is taken to lie where the gain is highest.
-    """
-    margin_db = to_db(margin) + to_db(stage_gain) - stages_db.max(axis=-1)
+    tells how large its error is, but not where. It errs most where least is played, so the error
+    is taken to meet the mean gain in dB, and not the highest."""
+    margin_db = to_db(margin) + to_db(stage_gain) - stages_db.mean(axis=-1)
     return np.where(np.greater(margin, 0), margin_db, np.nan)

@@ -94,6 +94,7 @@ class Loop:
         signals["ideal"] = self._ideal.process(sound).reshape(-1, config.ears)
         self._notice_failures()
         curves = self._path_curves(mixes[::hops], statuses, stages_db) if margins else {}
+        curves |= {f"{name}_db": to_db(statuses[name]) for name in REDUCTIONS}
         heard, heard_curves = self._heard(signals["receiver"], signals.pop("emitted"))
         curves |= heard_curves | {"ideal_dbfs": levels_db(signals["ideal"], self.frame)}
         signals = {name: signal[:length] for name, signal in signals.items()}
@@ -214,7 +215,6 @@ class Loop:
                 statuses["margin"], statuses["stage_gain"], stages_db
             ),
             "uncancelled_margin_db": -highest(shaped_path_db) - loop_gain_db,
-            **{f"{name}_db": to_db(statuses[name]) for name in REDUCTIONS},
         }
 
 

@@ -14,12 +14,11 @@ from otoloop.loopback.loop import Loop
 from otoloop.loopback.scene import Scene, Search
 from otoloop.loopback.schedule import Change, PathSchedule
 from otoloop.loopback.source import HEADROOM_DB, Source
-from otoloop.metrics.feedback import Values, gain_error_db, howling, mean_level_db, peak_db
+from otoloop.metrics.feedback import Values, gain_error_db, howling, peak_db
 
 SETTLING_S, LEAST_JUDGED_S = 2, 0.5
 LOWEST_DB, HIGHEST_DB = -9, 55  # over the gain at which the aid would howl with no canceller
 LEAST_GAIN_DB = -60
-LOUDEST_DBFS = -10  # above this, the limiter hides a howl
 
 
 class Found(NamedTuple):
@@ -87,10 +86,11 @@ def is_usable(curves: dict[str, Values], frame_s: float, search: Search) -> bool
     played_db, ideal_db = curves["receiver_dbfs"], curves["ideal_dbfs"]
     howl_ms = 1000 * frame_s * howling(played_db, ideal_db)[judged].sum(axis=0)
     error_db = gain_error_db(played_db, ideal_db)[judged].mean(axis=0)
+    limited_db = -curves["limiter_db"][judged].mean(axis=0)  # the ideal aid would be limited too
     return bool(
         howl_ms.max() <= search.howl_ms + 1e-6
         and error_db.max() <= search.level_error_db
-        and mean_level_db(ideal_db).max() <= LOUDEST_DBFS
+        and limited_db.max() <= search.level_error_db
     )
 
 
