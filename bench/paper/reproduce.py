@@ -31,7 +31,8 @@ def cell(results: Results, figure: str, label: str, group: str, baseline: str) -
     gain = results.estimate(figure, label, group, minus=baseline)
     assert mean and gain
     text = f"{mean.mean:.{digits}f}"
-    return text if label == baseline else f"{text} ({'+' * (gain.mean > 0)}{gain.format(digits)})"
+    difference = f"{gain.mean:+.{digits}f} ± {gain.half_width or 0:.{digits}f}"
+    return text if label == baseline else f"{text} ({difference})"
 
 
 def table(results: Results, figures: list[str], baseline: str) -> str:

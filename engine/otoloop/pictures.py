@@ -31,8 +31,10 @@ def literal(text: object) -> str:
 
 
 def save_figure(figure: "Figure", path: PathLike) -> None:
+    from matplotlib import rc_context
+
     for axes in figure.axes:
         if not axes.images:
             axes.spines[["top", "right"]].set_visible(False)
-    with replacing(path) as partial:
+    with replacing(path) as partial, rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3
         figure.savefig(partial)

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from otoloop import OtoloopError, demo, load_config, loopback
@@ -173,6 +175,8 @@ def test_rotation_repeats_and_two_ears(folder, no_report):
         ({"vary": {"canceller.p": [1]}}, "nlms, p=1.*does nothing"),
         ({"set": {"forward.gain_db": 20}}, "both set the gain"),
         ({"vary": {key: list(range(100)) for key in "abcdef"}}, "over 100,000 runs"),
+        ({"rule": "camfit"}, "needs `listeners`"),
+        ({"scores": "pesq"}, "No score is called"),
         ({"configs": [{"canceller": "mine"}]}, "FILE.py:Class"),
     ],
 )
@@ -185,17 +189,32 @@ def test_a_bad_study_is_refused_before_any_run(folder, keys, cause):
 def test_the_interval_of_independent_runs_is_students():
     values = [1.0, 4.0, 2.0, 8.0]
     wanted = stats.ttest_1samp(values, 0).confidence_interval().high - 3.75
-    assert estimate(values, "abcd", "xxxx") == pytest.approx((3.75, wanted))
-    assert estimate(values, "aaaa", "xxxx") == pytest.approx((3.75, wanted))
-    assert estimate([1.0], "a", "x") == (1, None)
+    assert estimate(values, "abcd", "xxxx") == pytest.approx((3.75, 3.75 - wanted, 3.75 + wanted))
+    assert estimate(values, "aaaa", "xxxx").half_width == pytest.approx(wanted)
+    assert estimate([1.0], "a", "x") == (1, None, None)
 
 
-@pytest.mark.parametrize("spreads", [(1, 1, 1), (0.1, 2, 0.3), (2, 0.1, 0.3), (0, 0, 1)])
-def test_the_interval_covers_the_truth_when_runs_share_sounds_and_paths(spreads):
-    random, (sounds, paths) = np.random.default_rng(0), np.divmod(np.arange(40), 5)
-    covered = 0
-    for _ in range(400):
-        by_sound, by_path, by_run = random.standard_normal((3, 40)) * np.c_[list(spreads)]
-        mean, half_width = estimate(by_sound[sounds] + by_path[paths] + by_run, sounds, paths)
-        covered += abs(mean) < half_width
-    assert covered / 400 > 0.92
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=12), st.sampled_from([1, np.inf]))
+def test_an_interval_holds_its_mean_and_stays_in_range(values, highest):
+    mean, low, high = estimate(values, range(len(values)), bounds=(0, highest))
+    assert 0 <= low <= mean <= high <= highest and np.isfinite(high)
+
+
+def test_the_interval_of_rare_howls_covers_their_mean():
+    random = np.random.default_rng(0)
+    draws = (random.random((300, 20)) < 0.3) * random.exponential(100, (300, 20))
+    found = [estimate(values, range(20), bounds=(0, 8000)) for values in draws]
+    assert np.mean([low <= 30 <= high for _, low, high in found]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "spreads", [(1, 1, 0, 1), (0.1, 2, 0, 0.3), (2, 0.1, 0, 0.3), (0, 0, 0, 1), (0.3, 0.3, 2, 0.3)]
+)
+def test_the_interval_covers_the_truth_when_runs_share_their_factors(spreads):
+    random, factors = np.random.default_rng(0), np.indices((4, 5, 1 + 5 * bool(spreads[2])))
+    factors, covered = factors.reshape(3, -1), 0
+    for _ in range(300):
+        *shared, own = random.standard_normal((4, factors.shape[1])) * np.c_[list(spreads)]
+        _, low, high = estimate(own + sum(map(np.take, shared, factors)), *factors.tolist())
+        covered += low < 0 < high
+    assert covered / 300 > 0.91

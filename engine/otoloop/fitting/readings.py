@@ -30,11 +30,13 @@ class Reading(NamedTuple):
     where: str
 
 
-def of_listener(
-    records: Iterable[Record], listener: str | None, source: object
-) -> tuple[str, list[Record]]:
-    """The listener's name and records. Nothing else of the others' records is read."""
-    people: dict[tuple[str, ...], tuple[str, list[Record]]] = {}
+Person = tuple[str, list[Record]]  # a listener's name, and records
+People = dict[tuple[str, ...], Person]
+
+
+def by_listener(records: Iterable[Record], source: object) -> tuple[People, bool]:
+    """And whether the file names them. Nothing else of the records is read."""
+    people: People = {}
     cells, is_named = 0, False
     for record in records:
         if (cells := cells + len(record.cells)) > MAX_CELLS:
@@ -47,6 +49,10 @@ def of_listener(
             people.setdefault(tuple(map(same_name, names)), (" ".join(names), []))[1].append(record)
     if not people:
         raise OtoloopError(f"{source} holds no values by frequency.")
+    return people, is_named
+
+
+def of_listener(people: People, is_named: bool, listener: str | None, source: object) -> Person:
     wanted = same_name(str(listener))
     wanted = f"row {wanted}" if wanted.isdecimal() and not is_named else wanted
     chosen = [

@@ -16,7 +16,7 @@ def thresholds_by_ear(audiogram: Audiogram | None, config: Config) -> list[Thres
     """From the audiogram, or else the one that the fitting was made for, or else normal ones."""
     fitted = config.fitting.ears if config.fitting else {}
     if not audiogram:
-        curves = [getattr(bands, "thresholds_db_hl", None) for bands in fitted.values()]
+        curves = [bands.thresholds_db_hl for bands in fitted.values()]
         if not all(curves):
             raise OtoloopError("This fitting holds no audiogram to score for. Give --audiogram.")
         own = [dict(zip(x.frequencies_hz, x.values_db, strict=True)) for x in curves if x]

@@ -36,12 +36,13 @@ class Report:
         body = "".join(f"<tr>{''.join(_tag('td', cell) for cell in row)}</tr>\n" for row in rows)
         self._parts.append(f'<div class="wide"><table><tr>{head}</tr>\n{body}</table></div>')
 
-    def figure(self, figure: "Figure", description: str) -> None:
+    def figure(self, figure: "Figure", description: str, *, captioned: bool = False) -> None:
         for axes in figure.axes:
             axes.spines[["top", "right"]].set_visible(bool(axes.images))
         png = BytesIO()
-        figure.savefig(png, format="png")
+        figure.savefig(png, format="png", dpi=120)
         self._parts.append(f'<img alt="{escape(description)}" src="{_uri("image/png", png)}">')
+        self._parts += [_tag("p", description, ' class="caption"')] * captioned
 
     def players(self, sounds: Mapping[str, Samples], rate_hz: int | Mapping[str, int]) -> None:
         """Side by side. Starting one takes over from the one that plays, at the same moment."""

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,15 @@ from numpy.typing import ArrayLike
 from otoloop.config import Config, load_config
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
+from otoloop.metrics.listener import Audiogram, thresholds_by_ear
+from otoloop.metrics.scores import Scores, named, require
+from otoloop.offline.evaluation import pooled
 from otoloop.offline.signals import MAX_AMPLITUDE, from_array
 from otoloop.outputs import Output
 from otoloop.sound import Samples, create_sound, open_sound, read_blocks
 from otoloop.stimuli.aid import Aid, energies, engine_for, without_feedback
 from otoloop.stimuli.finding import find_sounds
+from otoloop.stimuli.scoring import score_stimulus
 from otoloop.units import from_db, power_to_db
 
 BLOCK_FRAMES = 1 << 16
@@ -40,6 +44,8 @@ class Stimulus:
     input_db_spl: float | None
     output_db_spl: float | None
     notes: list[str]
+    scores: Scores = field(default_factory=dict)  # the better ear's
+    ears: list[Scores] = field(default_factory=list)
 
 
 def process(
@@ -49,6 +55,8 @@ def process(
     out: PathLike,
     overrides: Mapping[str, Any] | None = None,
     db_spl: float | None = None,
+    scores: str | Sequence[str] = (),
+    audiogram: Audiogram | None = None,
     jobs: int | None = None,
     overwrite: bool = False,
     progress: Callable[[float], None] | None = None,
@@ -57,8 +65,11 @@ def process(
 
     `db_spl` sets each one's level at the microphone. `jobs` is the number of threads, one a core by
     default. If some files fail, the others are written, and then the failures are raised.
+    `scores` are for `audiogram`, or else for the one that the fitting was made for.
     """
     aid = _checked(load_config(config, overrides), db_spl)
+    require(names := named(scores))
+    ears = thresholds_by_ear(audiogram, aid) if names else []
     if jobs is not None and not 1 <= jobs <= 1024:
         raise OtoloopError(f"The number of jobs must be from 1 to 1024, not {jobs}.")
     targets = find_sounds([sounds] if isinstance(sounds, str | os.PathLike) else sounds, Path(out))
@@ -95,6 +106,12 @@ def process(
         failures = [x for x in outcomes if isinstance(x, str)]
         if not made:
             raise _failed(failures, 0)
+    for index, stimulus in enumerate(made if names else ()):  # one at a time: they seed NumPy
+        scale = float(_scale(_blocks(stimulus.sound), aid, db_spl))
+        by_ear = score_stimulus(names, stimulus.sound, stimulus.file, scale, aid, ears)
+        made[index] = replace(stimulus, scores=pooled(by_ear, max), ears=by_ear)
+        if progress:
+            progress((index + 1) / len(made))
     if progress:
         progress(1.0)
     if failures:
@@ -171,6 +188,11 @@ def _process_file(
     return Stimulus(
         sound, target, seconds, rate_hz, aid.channels, input_db_spl, output_db_spl, notes
     )
+
+
+def _blocks(sound: Path) -> Iterator[Samples]:
+    with open_sound(sound) as file:
+        yield from read_blocks(file, BLOCK_FRAMES)
 
 
 def _checked(config: Config, db_spl: float | None) -> Config:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from pathlib import Path
+from typing import Any
 
 from otoloop.errors import OtoloopError
 from otoloop.loopback.naming import split_paths
@@ -13,6 +15,7 @@ from otoloop.loopback.schedule import split_time
 from otoloop.loopback.source import BUILT_IN
 from otoloop.paths import path_file
 from otoloop.paths.model import ECHOES
+from otoloop.study.listeners import Listener
 from otoloop.study.settings import Study
 
 MOST_RUNS = 100_000
@@ -30,9 +33,14 @@ class Case:
     sound: Input
     path: Input
     repeat: int
+    listener: Listener | None
+
+    def __str__(self) -> str:
+        who = f" for {self.listener.label}" if self.listener else ""
+        return f"{self.sound.label} on {self.path.label}{who}"
 
 
-def find_cases(study: Study, folders: Sequence[Path]) -> list[Case]:
+def find_cases(study: Study, folders: Sequence[Path], listeners: Sequence[Listener]) -> list[Case]:
     """Files are looked for in each of `folders` in turn."""
     found = (match for name in study.sounds for match in _matches(name, folders, BUILT_IN))
     sounds = [Input(label, (text,)) for label, text in dict.fromkeys(found)]
@@ -40,11 +48,15 @@ def find_cases(study: Study, folders: Sequence[Path]) -> list[Case]:
     for group, entries in study.paths.items():
         paths = list(dict.fromkeys(path for entry in entries for path in _paths(entry, folders)))
         rotates = study.pairing == "rotate"
-        count = max(len(sounds), len(paths)) if rotates else len(sounds) * len(paths)
+        factors: list[Sequence[Any]] = [sounds, paths, listeners or [None]]
+        count = max(map(len, factors)) if rotates else prod(map(len, factors))
         check_size(len(cases) + count * study.repeats)
-        in_turn = ((sounds[i % len(sounds)], paths[i % len(paths)]) for i in range(count))
-        pairs = product(in_turn if rotates else product(sounds, paths), range(study.repeats))
-        cases += [Case(group, sound, path, repeat) for (sound, path), repeat in pairs]
+        in_turn = ([each[i % len(each)] for each in factors] for i in range(count))
+        cases += [
+            Case(group, sound, path, repeat, listener)
+            for sound, path, listener in (in_turn if rotates else product(*factors))
+            for repeat in range(study.repeats)
+        ]
     return cases
 
 

@@ -13,15 +13,18 @@ import joblib
 import numpy as np
 
 from otoloop import loopback
+from otoloop.config.fitting import FREQUENCIES_HZ
 from otoloop.config.steps import CODE_SUFFIXES
 from otoloop.core.registry import built_in_stages
 from otoloop.errors import OtoloopError
 from otoloop.files import file_digest, to_json
+from otoloop.loopback.figures import Figures
 from otoloop.loopback.inputs import aid_files, path_files
 from otoloop.loopback.listening import for_listening
 from otoloop.loopback.schedule import untimed_changes
 from otoloop.plugins.building import files_read
 from otoloop.sound import Samples
+from otoloop.stages.compressor.design import between
 from otoloop.study.cases import Case
 from otoloop.study.imports import imported_files
 from otoloop.study.variants import Variant
@@ -47,7 +50,7 @@ class Job:
     listened: bool  # the report plays it
 
     def __str__(self) -> str:
-        return f"{self.variant.label} with {self.case.sound.label} on {self.case.path.label}"
+        return f"{self.variant.label} with {self.case}"
 
     @property
     def seed(self) -> int:
@@ -73,13 +76,14 @@ class Job:
 
     def key(self, digest: Callable[[Path], str]) -> str:
         """Changes with anything that could change the outcome, the inputs' contents included."""
-        variant, own = self.variant, self.variant.own
+        variant, own, listener = self.variant, self.variant.own, self.case.listener
         identity = [
             variant.config.model_dump(mode="json"),
             variant.scene.model_dump() | {"seed": self.seed},
             own and [own.name, own.source, joblib.hash(own.options)],
             [self.case.sound.label, self.case.path.label, *map(digest, self.files)],
             self.changes,
+            listener and [listener.audiogram.thresholds(), variant.rule, variant.fitting],
         ]
         return hashlib.sha256(to_json(identity).encode()).hexdigest()[:24]
 
@@ -95,11 +99,8 @@ def run_job(job: Job) -> Outcome:
     """Never raises for a fault of the run, so that the other runs go on."""
     try:
         result = _run(job)
-        used = {"gain_db": result.config.forward.gain_db, "level_dbfs": result.source.level_dbfs}
-        if result.found:
-            used["highest_over_db"] = result.found.highest_gain_db - result.paths.stable_gain_db(0)
         return Outcome(
-            [used | ear for ear in result.ears],
+            _figures(job, result),
             result.engine_notes + result.source.channel_notes + result.paths.notes.assumed,
             _arrays(job, result),
             imported_files() | files_read() if job.runs_own_code else {},
@@ -113,12 +114,14 @@ def run_job(job: Job) -> Outcome:
 
 
 def _run(job: Job) -> loopback.Result:
-    variant = job.variant
+    variant, listener = job.variant, job.case.listener
     scene = variant.scene.model_dump() | {"seed": job.seed}
+    if listener:
+        scene["audiogram"] = listener.audiogram.thresholds()
     result = loopback.run(
         job.case.sound.texts[0],
         job.case.path.texts,
-        variant.config,
+        variant.config_for(listener),
         changes=job.changes,
         canceller=variant.own.factory() if variant.own else None,
         keep_signals=False,
@@ -129,11 +132,38 @@ def _run(job: Job) -> loopback.Result:
     return result
 
 
+def _figures(job: Job, result: loopback.Result) -> list[Figures]:
+    """Each ear's, with the conditions that it had."""
+    config, source, listener = result.config, result.source, job.case.listener
+    used: Figures = {
+        "gain_db": config.forward.gain_db,
+        "level_dbfs": source.level_dbfs,
+        "level_db_spl": source.level_dbfs + config.calibration.mic_db_spl,
+        "seconds": source.seconds,
+        "scored_s": result.excerpt_s[1] - result.excerpt_s[0],
+    }
+    if result.found:
+        used["highest_over_db"] = result.found.highest_gain_db - result.paths.stable_gain_db(0)
+    averages = list(listener.averages_db_hl.values()) if listener else []
+    return [
+        used | figures | {"average_db_hl": average}
+        for figures, average in zip(result.ears, [*averages, None, None], strict=False)
+    ]
+
+
 def _arrays(job: Job, result: loopback.Result) -> dict[str, Samples]:
     times_s = result.times_s
     kept = slice(None, None, ceil(len(times_s) / CURVE_POINTS))
     arrays = {name: result.frames[name][kept].mean(axis=1) for name in CURVES}
     arrays["times_s"] = times_s[kept].astype(np.float32)
+    if job.variant.rule and result.config.fitting:
+        ears = result.config.fitting.ears.values()
+        gains = [
+            between(FREQUENCIES_HZ, x.frequencies_hz, x.targets.gain_65_db)
+            for x in ears
+            if x.targets
+        ]
+        arrays["prescribed_db"] = np.array(gains, np.float32)
     if job.listened:
         ideal, rate_hz = result.excerpt["ideal"], result.config.rate_hz
         arrays |= {x: for_listening(result.excerpt[x], ideal, rate_hz) for x in ("ideal", "heard")}

@@ -1,24 +1,42 @@
 """A study's pictures. Each aid keeps one colour through all of them."""
 
+from collections.abc import Sequence
+from math import ceil
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from otoloop.pictures import literal, new_figure
 from otoloop.study.results import ALL_FIGURES, Results
+from otoloop.study.statistics import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_AIDS = 30
-DASHES = ("-", "--", ":")
+MOST_PANELS, WIDTH_IN = 6, 9
+DASHES, MARKERS = ("-", "--", ":"), "o^sDv"
+DRAWN = ("haspi", "listener_hasqi", "estoi", "usable_gain_db", "asg_db", "howl_ms", "hasqi")
+
+
+def look_of(index: int) -> dict[str, Any]:
+    return {"color": f"C{index}", "ls": DASHES[(index + index // 10) % len(DASHES)]}
+
+
+def drawn(results: Results) -> list[str]:
+    wanted = [*DRAWN, *["margin_db"] * bool(results.panel.listeners)]
+    wanted[2] = "estoi" if "estoi" in results.figures else "stoi"
+    return [name for name in wanted if name in results.figures][:MOST_PANELS] or ["held_ms"]
 
 
 def draw_curves(axes: "Axes", results: Results, curve: str, group: str) -> None:
-    """Each aid's mean over time."""
+    """Each aid's mean over time, in the band of its interval."""
     for index, variant in enumerate(results.variants[:MOST_AIDS]):
         if curves := results.curves(variant.label, group):
-            look: dict[str, Any] = {"color": f"C{index}", "ls": DASHES[index // 10], "lw": 1.2}
-            axes.plot(curves["times_s"], curves[curve], label=literal(variant.label), **look)
+            times_s, mean, width = curves["times_s"], curves[curve], curves[f"{curve}_ci95"]
+            axes.fill_between(times_s, mean - width, mean + width, fc=f"C{index}", alpha=0.18)
+            axes.plot(times_s, mean, label=literal(variant.label), lw=1.2, **look_of(index))
     axes.set(xlabel="Time (s)", ylabel=ALL_FIGURES[curve].label)
     axes.margins(x=0)
     axes.grid(alpha=0.25)
@@ -28,12 +46,13 @@ def draw_runs(axes: "Axes", results: Results, figure: str, group: str) -> None:
     """A dot for each run, and the mean with its interval, in a row for each aid."""
     labels = [variant.label for variant in results.variants[:MOST_AIDS]]
     for row, label in enumerate(labels):
-        values = [x for run in results.of(label, group) if (x := run.value(figure)) is not None]
-        axes.plot(values, [row + 0.2] * len(values), ".", color=f"C{row}", alpha=0.35)
+        values = list(results.values(figure, label, group).values())
+        places = row + np.random.default_rng(0).uniform(0.12, 0.42, len(values))
+        axes.plot(values, places, ".", color=f"C{row}", alpha=0.45, mew=0)
         if found := results.estimate(figure, label, group):
-            axes.errorbar(found.mean, row, xerr=found.half_width, fmt="o", color=f"C{row}")
+            axes.errorbar(found.mean, row, xerr=_bars([found]), fmt="o", c=f"C{row}", capsize=3)
     axes.set_yticks(range(len(labels)), map(literal, labels))
-    axes.set(xlabel=ALL_FIGURES[figure].label, ylim=(len(labels) - 0.4, -0.6))
+    axes.set(xlabel=ALL_FIGURES[figure].label, ylim=(len(labels) - 0.4, -0.4))
     axes.grid(axis="x", alpha=0.25)
 
 
@@ -42,7 +61,7 @@ def draw_trend(axes: "Axes", results: Results, figure: str, group: str) -> None:
     (key,) = results.varied
     for index, aid in enumerate(dict.fromkeys(variant.aid for variant in results.variants)):
         found = [
-            (variant.varied.get(key, 0), *mean)
+            (variant.varied.get(key, 0), mean)
             for variant in results.variants
             if variant.aid == aid and (mean := results.estimate(figure, variant.label, group))
         ]
@@ -51,14 +70,21 @@ def draw_trend(axes: "Axes", results: Results, figure: str, group: str) -> None:
             "label": literal(aid),
         }
         if any(variant.aid == aid and variant.varied for variant in results.variants) and found:
-            x, means, widths = zip(*sorted(found), strict=True)
-            axes.errorbar(x, means, [width or 0 for width in widths], fmt="o-", ms=4, **look)
+            x, means = zip(*sorted(found, key=lambda pair: pair[0]), strict=True)
+            axes.errorbar(x, [mean.mean for mean in means], _bars(means), fmt="o-", ms=4, **look)
         elif found:
-            axes.axhline(found[0][1], ls="--", **look)
+            axes.axhline(found[0][1].mean, ls="--", **look)
     values = [variant.varied[key] for variant in results.variants if variant.varied]
     axes.set_xscale("log" if 0 < 30 * min(values) < max(values) else "linear")
     axes.set(xlabel=literal(key), ylabel=ALL_FIGURES[figure].label)
     axes.grid(alpha=0.25)
+
+
+def _bars(estimates: Sequence[Estimate]) -> list[list[float]]:
+    return [
+        [0 if x.low is None else x.mean - x.low for x in estimates],
+        [0 if x.high is None else x.high - x.mean for x in estimates],
+    ]
 
 
 def has_trend(results: Results) -> bool:
@@ -67,14 +93,17 @@ def has_trend(results: Results) -> bool:
 
 
 def add_legend(figure: "Figure") -> None:
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    if labels:
-        place: dict[str, Any] = {"loc": "outside right upper", "ncols": 1 + len(labels) // 16}
-        figure.legend(handles, labels, frameon=False, fontsize="small", **place)
+    pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+    handles = {label: handle for each in pairs for handle, label in each}
+    place: dict[str, Any] = {"loc": "outside right upper", "ncols": 1 + len(handles) // 16}
+    if len(handles) <= 3:
+        place = {"loc": "outside upper center", "ncols": 3}
+    if handles:
+        figure.legend(handles.values(), handles, frameon=False, fontsize="small", **place)
 
 
 def curves_picture(results: Results, group: str) -> "Figure":
-    figure = new_figure(10.5, 3.6)
+    figure = new_figure(WIDTH_IN, 3.4)
     for axes, curve in zip(figure.subplots(1, 2), ("misalignment_db", "asg_db"), strict=True):
         draw_curves(axes, results, curve, group)
     add_legend(figure)
@@ -82,12 +111,15 @@ def curves_picture(results: Results, group: str) -> "Figure":
 
 
 def figures_picture(results: Results, group: str) -> "Figure":
-    wanted = ("highest_gain_db", "asg_db", "howl_ms", "hasqi")
-    names, trend = [name for name in wanted if name in results.figures], has_trend(results)
-    figure = new_figure(10.5, 3 if trend else 0.9 + 0.35 * len(results.variants[:MOST_AIDS]))
-    panels = figure.subplots(1, len(names), sharey=not trend, squeeze=False)[0]
-    for axes, name in zip(panels, names, strict=True):
+    names, trend = drawn(results), has_trend(results)
+    rows = ceil(len(names) / 3)
+    height_in = 2.8 if trend else 0.8 + 0.5 * len(results.variants[:MOST_AIDS])
+    figure = new_figure(WIDTH_IN, rows * height_in)
+    panels = figure.subplots(rows, ceil(len(names) / rows), sharey=not trend, squeeze=False).ravel()
+    for axes, name in zip(panels, names, strict=False):
         (draw_trend if trend else draw_runs)(axes, results, name, group)
+    for axes in panels[len(names) :]:
+        axes.remove()
     if trend:
         add_legend(figure)
     return figure

@@ -1,29 +1,61 @@
 """The HTML report of a study."""
 
 import json
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import yaml
 
 from otoloop.core.kernel import vector_targets
 from otoloop.loopback.listening import LISTENING_NOTE
+from otoloop.pictures import save_figure
 from otoloop.report import Report
 from otoloop.settings import to_yaml
 from otoloop.sound import Samples
 from otoloop.study.jobs import program_digest
-from otoloop.study.pictures import MOST_AIDS, curves_picture, figures_picture
+from otoloop.study.listener_pictures import audiograms_picture, listeners_picture
+from otoloop.study.methods import describe
+from otoloop.study.pictures import MOST_AIDS, curves_picture, figures_picture, has_trend
 from otoloop.study.results import MAIN_FIGURES, Results
+from otoloop.study.settings import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_FAILURES, MOST_GROUPS = 200, 24
+VECTOR_SUFFIXES = (".svg", ".pdf")
+
+Draw = Callable[[str, "Figure", str], None]  # with its name and its caption
+
+
+def picture_names(study: Study) -> list[str]:
+    """The files that stand beside the report."""
+    kinds = ["figures", *["listeners"] * bool(study.listeners), "curves"]
+    names = [_name(kind, study, x) for x in list(study.paths)[:MOST_GROUPS] for kind in kinds]
+    names += ["audiograms"] * bool(study.listeners)
+    return [name + suffix for name in names for suffix in VECTOR_SUFFIXES]
+
+
+def _name(kind: str, study: Study, group: str) -> str:
+    return kind if len(study.paths) == 1 else f"{kind}-{list(study.paths).index(group) + 1}"
 
 
 def write_report(results: Results, path: Path) -> None:
+    """And beside it, each of its pictures as SVG and PDF."""
     report, groups = Report(results.study.title), list(results.study.paths)
-    report.text(
-        f"{len(results.runs)} closed-loop simulations. Cells are means with 95% confidence"
-        " intervals, which allow for runs that share a sound or a path. Gains, margins and"
-        " misalignment are taken over the second half of the time for which each path lasts."
-    )
+    numbers = count(1)
+
+    def draw(name: str, figure: "Figure", caption: str) -> None:
+        report.figure(figure, f"Figure {next(numbers)}. {caption} ({name}.pdf)", captioned=True)
+        figure.set_layout_engine("none")  # it is laid out now
+        for suffix in VECTOR_SUFFIXES:
+            save_figure(figure, path.with_name(name + suffix))
+
+    report.heading("Method")
+    for paragraph in describe(results):
+        report.text(paragraph)
     for note in results.notes[:10]:
         report.text(note)
     _add_failures(report, results)
@@ -32,14 +64,22 @@ def write_report(results: Results, path: Path) -> None:
             f"This page shows up to {MOST_GROUPS} groups of paths, and its pictures up to"
             f" {MOST_AIDS} aids. means.csv has them all."
         )
+    if results.panel.listeners:
+        caption = (
+            "The ears' thresholds, and the gain that each rule prescribes for them. Lines with"
+            " markers are medians, and bands hold the middle half."
+        )
+        draw("audiograms", audiograms_picture(results), caption)
     for group in groups[:MOST_GROUPS]:
         if any(results.of(variant.label, group) for variant in results.variants):
-            _add_group(report, results, group)
+            _add_group(report, results, group, draw)
     _add_recipe(report, results)
     report.save(path)
 
 
 def _add_failures(report: Report, results: Results) -> None:
+    if left_out := results.panel.left_out:
+        report.listing("The listeners that were left out", "\n".join(left_out[:MOST_FAILURES]))
     if failures := results.failures:
         report.text(
             f"Failed, and left out of the means: {len(failures)} of the runs.", warning=True
@@ -48,17 +88,23 @@ def _add_failures(report: Report, results: Results) -> None:
         report.listing("Why they failed", "\n".join(lines))
 
 
-def _add_group(report: Report, results: Results, group: str) -> None:
+def _add_group(report: Report, results: Results, group: str, draw: Draw) -> None:
+    study = results.study
     report.heading(group or "Results")
-    report.table(*results.table(group))
-    report.figure(figures_picture(results, group), "The main figures of each aid")
-    report.figure(curves_picture(results, group), "Mean misalignment and added stable gain")
-    if len(results.variants) > 1:
-        first = results.variants[0].label
-        report.heading(f"Difference from {first}, case by case", 3)
-        report.table(*results.table(group, minus=first))
+    for table in results.tables(group):
+        report.table(*table)
+    caption = "Means with 95% confidence intervals" + ", and a dot for each run" * (
+        not has_trend(results)
+    )
+    draw(_name("figures", study, group), figures_picture(results, group), f"{caption}.")
+    if results.panel.listeners:
+        caption = "Each listener, against the better ear's mean threshold at 0.5, 1, 2 and 4 kHz."
+        draw(_name("listeners", study, group), listeners_picture(results, group), caption)
+    caption = "The canceller over time: means, with 95% confidence bands at each moment."
+    draw(_name("curves", study, group), curves_picture(results, group), caption)
     report.heading("Other figures", 3)
-    report.table(*results.table(group, (f for f in results.figures if f not in MAIN_FIGURES)))
+    for table in results.tables(group, (x for x in results.figures if x not in MAIN_FIGURES)):
+        report.table(*table)
 
     played = [run for run in results.runs if run.job.listened and run.job.case.group == group]
     sounds: dict[str, Samples] = {}
@@ -71,7 +117,7 @@ def _add_group(report: Report, results: Results, group: str) -> None:
     if sounds:
         case = played[0].job.case
         report.heading("Listen", 3)
-        report.text(f"{case.sound.label} on {case.path.label}. {LISTENING_NOTE}")
+        report.text(f"{case}. {LISTENING_NOTE}")
         report.players(sounds, rates_hz)
 
 
@@ -87,4 +133,7 @@ def _add_recipe(report: Report, results: Results) -> None:
     if sums:
         report.listing("SHA-256 of each input", sums)
     for variant in results.variants[:MOST_AIDS]:
-        report.listing(f"Configuration of {variant.label}", to_yaml(variant.config))
+        report.listing(
+            f"Configuration of {variant.label}" + ", before it is fitted" * bool(variant.rule),
+            to_yaml(variant.config),
+        )

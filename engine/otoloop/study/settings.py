@@ -24,6 +24,7 @@ class Aid(Settings):
 
     name: str | None = Field(None, description="Its label in the results.")
     config: str = Field("default", description="A preset or a YAML file.")
+    rule: str | None = Field(None, description="The rule that fits it to each listener.")
     set: dict[str, Any] = Field({}, description="Settings for this entry alone.")
     vary: Grid = Field({}, description="Settings to vary for this entry alone.")
     canceller: Any = Field(None, description="Your own canceller, as FILE.py:Class.")
@@ -33,6 +34,26 @@ class Aid(Settings):
     @classmethod
     def _from_name(cls, entry: Any) -> Any:
         return {"config": entry} if isinstance(entry, str) else entry
+
+
+class Listeners(Settings):
+    """A file's name alone, or these keys."""
+
+    file: str = Field(description="Audiograms, in any layout that `otoloop fit` reads.")
+    only: Annotated[list[str], BeforeValidator(lambda x: list(map(str, _as_list(x))))] = Field(
+        [], description="The listeners to take; by default all."
+    )
+    ear: str | None = Field(None, description="Fit only left or right, or both.")
+    columns: dict[str, str] = Field({}, description="What headings mean, as for fit's --column.")
+    no_response: float | Literal["skip"] | None = Field(
+        None, description="The threshold to fit where there was no response, in dB HL."
+    )
+    skip_faulty: bool = Field(False, description="Leave out those whose values cannot be fitted.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, entry: Any) -> Any:
+        return {"file": fspath(entry)} if isinstance(entry, str | PathLike) else entry
 
 
 class Study(Scene):
@@ -49,11 +70,15 @@ class Study(Scene):
         description="Path files or patterns, each as 'FIRST' or 'FIRST then SECOND@10'; or named"
         " groups of them, which are reported apart.",
     )
+    listeners: Listeners | None = Field(None, description="Each is fitted with every aid.")
+    rule: str | None = Field(
+        None, description="For aids that name none: nal-rp, or none for no fit."
+    )
     changes: Annotated[list[str], BeforeValidator(_as_list)] = Field(
         [], description="Changes to the running engine, as NAME=VALUE@SECONDS."
     )
     pairing: Literal["all", "rotate"] = Field(
-        "all", description="Every sound with every path, or each sound with the next path in turn."
+        "all", description="Every combination of sound, path and listener, or each in turn."
     )
     repeats: int = Field(1, ge=1, le=10_000, description="Runs of each case, with seeds in a row.")
     search: SearchOrNot = Field(None, description="Another name for find_gain.")

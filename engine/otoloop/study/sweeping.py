@@ -13,7 +13,8 @@ from otoloop.settings import merged, read_yaml, validated
 from otoloop.study.cases import find_cases
 from otoloop.study.imports import INSTALLED, unchanged
 from otoloop.study.jobs import Job, program_digest
-from otoloop.study.report import write_report
+from otoloop.study.listeners import Panel, read_panel
+from otoloop.study.report import picture_names, write_report
 from otoloop.study.results import Results, Run, write_csv
 from otoloop.study.settings import Study
 from otoloop.study.store import Store
@@ -47,9 +48,12 @@ def sweep(
     if jobs is not None and not 1 <= jobs <= 1024:
         raise OtoloopError(f"The number of jobs must be from 1 to 1024, not {jobs}.")
     folder, out = source.parent if source else Path(), Path(out)
-    planned = _plan(settings, folder, [Path(data)] if data else [])
+    folders = [Path(data), folder] if data else [folder]
+    panel = read_panel(settings.listeners, folders)
+    planned = _plan(settings, folders, panel)
     inputs = dict.fromkeys(file for job in planned for file in job.files)
-    files = [out / name for name in FILES]
+    inputs |= dict.fromkeys([panel.file] if panel.file else [])
+    files = [out / name for name in (*FILES, *picture_names(settings))]
     output = Output("sweep", files, folder=out, inputs=[*inputs, source], overwrite=overwrite)
     digests = {file: file_digest(existing_file(file)) for file in inputs}
     named = [(job.key(digests.__getitem__), job) for job in planned]
@@ -76,11 +80,12 @@ def sweep(
     runs = [Run(job, key, outcomes[key]) for key, job in named]
     imports = (item for outcome in outcomes.values() for item in outcome.imports.items())
     digests |= {Path(file): stamp for file, stamp in imports if not stamp.startswith(INSTALLED)}
-    results = Results(settings, variants, runs, reused, store, digests, files)
+    results = Results(settings, variants, runs, reused, store, digests, panel)
     with output:
         write_csv(output.draft(out / "results.csv"), results.rows)
         write_csv(output.draft(out / "means.csv"), results.means)
         write_report(results, output.draft(out / "report.html"))
+    results.files = [file for file in files if file.exists()]
     return results
 
 
@@ -92,6 +97,8 @@ def _overridden(keys: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
         if name not in Study.model_fields:
             name, dot, rest = "set", ".", key
         section = keys[name] if isinstance(keys.get(name), dict) else {}
+        if name == "listeners" and isinstance(keys.get(name), str):
+            section = {"file": keys[name]}
         if name == "set" and dot:
             keys[name] = merged(merged({}, section), {rest: value})
         else:
@@ -99,9 +106,9 @@ def _overridden(keys: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str,
     return keys
 
 
-def _plan(study: Study, folder: Path, data: list[Path]) -> list[Job]:
-    cases = find_cases(study, [*data, folder])
-    variants = find_variants(study, folder, len(cases))
+def _plan(study: Study, folders: list[Path], panel: Panel) -> list[Job]:
+    cases = find_cases(study, folders, panel.listeners)
+    variants = find_variants(study, folders[-1], cases)
     require({name for x in variants for name in (*x.scene.scores, *["hasqi"] * x.scene.hasqi)})
     firsts = {case.group: case for case in reversed(cases)}
     played = {firsts[group] for group in list(study.paths)[:MOST_PLAYED_GROUPS]}

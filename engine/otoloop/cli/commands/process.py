@@ -8,12 +8,15 @@ import typer
 
 from otoloop.cli import options
 from otoloop.cli.output import print_json, print_table, progress_bar
+from otoloop.cli.score_options import Scoring
 
 app = typer.Typer()
 
 
 @app.command("process")
+@options.grouped
 def process_command(
+    *,
     sounds: Annotated[
         list[Path], typer.Argument(metavar="FILE_OR_FOLDER...", help="Sounds, at any rate.")
     ],
@@ -24,6 +27,7 @@ def process_command(
         float | None,
         typer.Option("--db-spl", metavar="DB", help="Set each file's level at the microphone."),
     ] = None,
+    scoring: Scoring,
     jobs: options.Jobs = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -39,6 +43,8 @@ def process_command(
             out=out,
             overrides=parse_assignments(settings),
             db_spl=db_spl,
+            scores=scoring.names,
+            audiogram=scoring.thresholds(),
             jobs=jobs,
             overwrite=overwrite,
             progress=progress,
@@ -47,9 +53,12 @@ def process_command(
         print_json({"files": [asdict(stimulus) for stimulus in made]})
         return
     rows = [
-        [x.file, f"{x.seconds:.2f}", _level(x.input_db_spl), _level(x.output_db_spl)] for x in made
+        [x.file, f"{x.seconds:.2f}", _level(x.input_db_spl), _level(x.output_db_spl)]
+        + ["-" if value is None else f"{value:.3f}" for value in x.scores.values()]
+        for x in made
     ]
-    print_table(["Wrote", "Length (s)", "In (dB SPL)", "Out (dB SPL)"], rows)
+    header = ["Wrote", "Length (s)", "In (dB SPL)", "Out (dB SPL)", *map(str.upper, scoring.names)]
+    print_table(header, rows)
     noted: dict[str, list[Path]] = {}
     for stimulus in made:
         for note in stimulus.notes:

@@ -25,7 +25,8 @@ def sweep_command(
         Path | None, typer.Option(metavar="DIR", help="For the results; STUDY-results by default.")
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Look for sounds and paths here first.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Look for sounds, paths and listeners here first."),
     ] = None,
     settings: options.Settings = None,
     jobs: options.Jobs = None,
@@ -58,12 +59,12 @@ def sweep_command(
         )
     else:
         for group in results.study.paths:
-            header, rows = results.table(group)
-            print_table([group, *header[1:]], rows)
-            print()
+            for header, rows in results.tables(group):
+                print_table([group, *header[1:]], rows)
+                print()
         print(*results.notes, "Means, with 95% confidence intervals.", sep="\n")
         print(f"{len(results.runs)} runs, of which {results.reused} were done before.")
-        print("Wrote", ", ".join(map(str, results.files)))
+        print(f"In {results.files[0].parent}:", ", ".join(file.name for file in results.files))
     if failures:
         raise OtoloopError(
             f"{len(failures)} of {len(results.runs)} runs failed; results.csv lists them."
