@@ -72,7 +72,7 @@ def measure_distortion(
             percents[tone_hz] = 100 * emitted / from_db(level_dbfs)
         if driver.counts.clipped > clipped:
             break
-        spl = routing.calibration and level_dbfs + routing.calibration.receiver_db_spl
+        spl = level_dbfs + routing.calibration.receiver_db_spl if routing.calibration else None
         for ear, rows in enumerate(ears):
             thd = {
                 hz: float(x[ear]) if x[ear] > LEAST_PERCENT else None for hz, x in percents.items()

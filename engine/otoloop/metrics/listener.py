@@ -1,6 +1,7 @@
 """Scores of an aid's output for the one who wears it, against the sound that reached the aid."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from otoloop.config import Config
 from otoloop.config.fitting import SIDES
@@ -9,7 +10,7 @@ from otoloop.metrics.scores import NORMAL, Scores, Thresholds, score
 from otoloop.sound import Samples
 from otoloop.units import from_db
 
-Audiogram = Mapping[str, Thresholds]  # by side
+Audiogram = Mapping[Any, Thresholds]  # by side
 
 
 def thresholds_by_ear(audiogram: Audiogram | None, config: Config) -> list[Thresholds]:

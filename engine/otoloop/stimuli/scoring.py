@@ -10,6 +10,7 @@ from otoloop.eardrum import Eardrum, aided
 from otoloop.metrics.scores import Scores, Thresholds
 from otoloop.offline.evaluation import ear_scores, scored_stretches
 from otoloop.offline.signals import from_file
+from otoloop.offline.stft import Array
 from otoloop.sound import resample
 from otoloop.units import from_db
 
@@ -30,13 +31,23 @@ def score_stimulus(
     rate_hz, pairs = reference.rate_hz, []
     for clean, heard in scored_stretches(reference, played):
         clean = scale * clean[:, fronts]
-        if Eardrum.vented(config):  # the direct sound comes first, by the length of the loop
-            clean, heard = (resample(x, reference.rate_hz, config.rate_hz) for x in (clean, heard))
-            rate_hz, delay = config.rate_hz, config.samples(config.forward.loop_ms)
-            aids = zip(
-                *(np.hsplit(x, played.channels // config.ears) for x in (clean, heard)), strict=True
-            )
-            heard = np.hstack([aided(config, *each, delay, free_field=True) for each in aids])
+        if Eardrum.vented(config):
+            rate_hz = config.rate_hz
+            clean, heard = _through_vents(clean, heard, reference.rate_hz, config)
         pairs.append((outside * clean, heard))
     by_channel = [(channel, ears[channel % len(ears)]) for channel in channels.tolist()]
     return ear_scores(names, pairs, rate_hz, by_channel, calibration.receiver_db_spl)
+
+
+def _through_vents(
+    clean: Array, played: Array, rate_hz: int, config: Config
+) -> tuple[Array, Array]:
+    """Both at the engine's rate. The direct sound comes first, by the length of the loop."""
+    both = resample(np.hstack([clean, played]).astype(np.float32), rate_hz, config.rate_hz)
+    aids, delay = played.shape[1] // config.ears, config.samples(config.forward.loop_ms)
+    parts = np.hsplit(both, 2 * aids)
+    heard = [
+        aided(config, sound, receiver, delay, free_field=True)
+        for sound, receiver in zip(parts[:aids], parts[aids:], strict=True)
+    ]
+    return np.hstack(parts[:aids]).astype(float), np.hstack(heard).astype(float)

@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -115,7 +116,7 @@ def run_job(job: Job) -> Outcome:
 
 def _run(job: Job) -> loopback.Result:
     variant, listener = job.variant, job.case.listener
-    scene = variant.scene.model_dump() | {"seed": job.seed}
+    scene: dict[str, Any] = variant.scene.model_dump() | {"seed": job.seed}
     if listener:
         scene["audiogram"] = listener.audiogram.thresholds()
     result = loopback.run(

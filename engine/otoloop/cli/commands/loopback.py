@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from otoloop.cli import options
-from otoloop.cli.output import print_json, print_table, progress_bar
+from otoloop.cli.output import note, print_json, print_table, progress_bar
 from otoloop.cli.score_options import Scoring
 from otoloop.errors import OtoloopError
 
@@ -119,6 +119,11 @@ def loopback_command(
             find_gain=find_gain,
             excerpt_s=excerpt_s,
         )
+    if result.config.fitting:
+        from otoloop.fitting.headroom import undercut_notes
+
+        for text in undercut_notes(result.config):
+            note(text)
     if as_json:
         print_json(result.describe() | {"files": result.files})
     else:

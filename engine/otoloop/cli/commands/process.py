@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from otoloop.cli import options
-from otoloop.cli.output import print_json, print_table, progress_bar
+from otoloop.cli.output import note, print_json, print_table, progress_bar
 from otoloop.cli.score_options import Scoring
 
 app = typer.Typer()
@@ -33,15 +33,21 @@ def process_command(
     as_json: options.Json = False,
 ) -> None:
     """Make stimuli: run files through the aid, keeping each one's name, rate, length and onset."""
+    from otoloop.config import load_config
     from otoloop.settings import parse_assignments
     from otoloop.stimuli import process
 
+    aid = load_config(config, parse_assignments(settings))
+    if aid.fitting:
+        from otoloop.fitting.headroom import undercut_notes
+
+        for text in undercut_notes(aid):
+            note(text)
     with progress_bar("process") as progress:
         made = process(
             sounds,
-            config,
+            aid,
             out=out,
-            overrides=parse_assignments(settings),
             db_spl=db_spl,
             scores=scoring.names,
             audiogram=scoring.thresholds(),
@@ -61,10 +67,10 @@ def process_command(
     print_table(header, rows)
     noted: dict[str, list[Path]] = {}
     for stimulus in made:
-        for note in stimulus.notes:
-            noted.setdefault(note, []).append(stimulus.sound)
-    for note, files in noted.items():
-        print(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {note}")
+        for text in stimulus.notes:
+            noted.setdefault(text, []).append(stimulus.sound)
+    for text, files in noted.items():
+        print(f"{files[0]}{f' and {len(files) - 1} more' * (len(files) > 1)}: {text}")
 
 
 def _level(db_spl: float | None) -> str:
