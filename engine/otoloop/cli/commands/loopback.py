@@ -120,7 +120,7 @@ def loopback_command(
             excerpt_s=excerpt_s,
         )
     if result.config.fitting:
-        from otoloop.fitting.headroom import undercut_notes
+        from otoloop.stages.compressor.headroom import undercut_notes
 
         for text in undercut_notes(result.config):
             note(text)

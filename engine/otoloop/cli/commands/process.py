@@ -39,7 +39,7 @@ def process_command(
 
     aid = load_config(config, parse_assignments(settings))
     if aid.fitting:
-        from otoloop.fitting.headroom import undercut_notes
+        from otoloop.stages.compressor.headroom import undercut_notes
 
         for text in undercut_notes(aid):
             note(text)
