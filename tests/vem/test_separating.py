@@ -153,7 +153,6 @@ def test_other_rates(pair, rate_hz):
         ([1, 1], {"sources": 2}, "copies of one signal"),
         ([1, 0], {"sources": 2}, "copies of one signal"),
         ([1] * 17, {"sources": 2}, "over the limit"),
-        ([1, 1], {}, "how many sources"),
         ([1, 1], {"sources": 1}, "sources cannot be"),
         ([1, 1], {"guides": np.ones((1, 900))}, "one guide for each"),
         ([1, 1], {"sources": 3, "guides": np.ones((2, 900))}, "need 3 guides"),

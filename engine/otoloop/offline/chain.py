@@ -79,16 +79,20 @@ def run_links(
     with Output(
         "post", [*files, picture], folder=out, inputs=inputs, overwrite=overwrite
     ) as output:
-        drafts = {file: output.draft(file) for file in files}
+        drafts: dict[Path, Path] = {}
+        results = []
         for index, step in enumerate(links):
+            for path in {step.sound, *step.guides} & set(files) - set(drafts):
+                raise OtoloopError(f"post step {index + 1}: the recording held no {path.stem}.")
             sound, *guides = (drafts.get(path, path) for path in (step.sound, *step.guides))
-            targets = [drafts[file] for file in step.files.values()]
-            write_signals(
-                step.processor, sound, guides, targets, part_of(progress, index, len(links))
-            )
+            targets = {name: output.draft(file) for name, file in step.files.items()}
+            part = part_of(progress, index, len(links))
+            made = write_signals(step.processor, sound, guides, targets, part)
+            drafts |= {step.files[name]: draft for name, draft in made.items()}
+            results.append(Written({x: step.files[x] for x in made}, step.processor.report()))
         if picture:
             from otoloop.offline.spectrograms import draw_spectrograms
 
             figure = draw_spectrograms([links[0].sound, *drafts.values()])
             save_figure(figure, output.draft(picture))
-    return [Written(step.files, step.processor.report()) for step in links]
+    return results

@@ -10,6 +10,19 @@ NOISE_ALONE = 1.6  # a neighbourhood below this many times the estimate is taken
 ROUNDS = 3
 # Each bin's mean is taken over its quieter moments, which reads a little low.
 QUANTILE_BIAS, GATE_BIAS = 1.5, 1.05
+STEADY_CELL, STEADY_DB = (16, 4), 2.5  # in bins and frames; the spread of its quietest cells
+
+
+def steady_share(power: Array) -> float:
+    """How much of power[bin, frame] is an even floor, which speech's own valleys are not."""
+    levels = power.sum(axis=0)
+    power = power[:, levels > 1e-9 * levels.max()]
+    if power.shape[1] < 16 * STEADY_CELL[1]:
+        return 0.0
+    cells = uniform_filter(power, STEADY_CELL, np.float64)[STEADY_CELL[0] // 2 :: STEADY_CELL[0]]
+    lowest, low = np.quantile(np.maximum(cells, 1e-30), [0.03, 0.15], axis=1)
+    is_steady = low < lowest * 10 ** (STEADY_DB / 10)
+    return float(low[is_steady].sum() / cells.mean(1).sum()) if is_steady.mean() > 0.5 else 0.0
 
 
 def noise_power(power: Array) -> Array:

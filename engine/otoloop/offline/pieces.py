@@ -28,7 +28,7 @@ def stream(
     plan = processor.plan(recording)
     rate_hz = plan.rate_hz or recording.rate_hz
     to_working = rate_hz / recording.rate_hz
-    spans, overlap = _spans(recording, plan)
+    spans, overlap = spans_of(recording, plan)
     fade_in = _fade_in(overlap)
     tails: list[Samples] = []
     for index, (start, stop) in enumerate(spans):
@@ -65,7 +65,7 @@ def part_of(progress: Progress, index: int, count: int) -> Progress:
     return lambda fraction: progress((index + fraction) / count)
 
 
-def _spans(recording: Signal, plan: Plan) -> tuple[list[tuple[int, int]], int]:
+def spans_of(recording: Signal, plan: Plan) -> tuple[list[tuple[int, int]], int]:
     """Equal pieces, so that the last is never too short to learn from."""
     longest = max(3, round(min(plan.piece_s, recording.seconds + 1) * recording.rate_hz))
     if recording.frames <= longest:

@@ -12,7 +12,7 @@ RECORDED = ("cancelled", "microphone", "receiver")
 def check_post(steps: Sequence[PostStep]) -> list[str]:
     """Refuse unknown methods, bad options and missing models, before anything is recorded.
 
-    Returns the names of the files that the steps will write.
+    Returns the names of the files that the steps may write.
     """
     if not steps:
         return []

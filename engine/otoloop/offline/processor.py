@@ -74,7 +74,10 @@ class PostProcessor(ABC, Generic[OptionsT]):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The signals that `process` returns. A chain goes on with the first."""
+        """The signals that `process` returns. A chain goes on with the first.
+
+        `plan` may drop those that the recording does not hold.
+        """
 
     def plan(self, recording: "Signal") -> Plan:
         """Called once, first: the place to refuse a recording or to survey all of it."""

@@ -67,32 +67,35 @@ def run_file(
     with Output(
         kind, [*files.values(), picture], folder=out, inputs=inputs, overwrite=overwrite
     ) as output:
-        drafts = [output.draft(file) for file in files.values()]
-        write_signals(processor, sound, guides, drafts, progress)
+        drafts = {name: output.draft(file) for name, file in files.items()}
+        drafts = write_signals(processor, sound, guides, drafts, progress)
         if picture:
             from otoloop.offline.spectrograms import draw_spectrograms
 
-            figure = processor.draw() or draw_spectrograms([sound, *drafts])
+            figure = processor.draw() or draw_spectrograms([sound, *drafts.values()])
             save_figure(figure, output.draft(picture))
-    return Written(files, processor.report())
+    return Written({name: files[name] for name in drafts}, processor.report())
 
 
 def write_signals(
     processor: PostProcessor[Any],
     sound: PathLike,
     guides: Sequence[PathLike],
-    files: Sequence[Path],
+    files: Mapping[str, Path],
     progress: Progress,
-) -> None:
+) -> dict[str, Path]:
+    """Returns those of the files whose signals the recording turned out to hold."""
     recording, aligned = from_file(sound), [from_file(guide) for guide in guides]
     with ExitStack() as stack:
         writers: list[Any] = []
         for stretch in stream(processor, recording, aligned, progress):
-            for file, samples in list(zip(files, stretch, strict=True))[len(writers) :]:
+            files = {name: files[name] for name in processor.names()}
+            for file, samples in list(zip(files.values(), stretch, strict=True))[len(writers) :]:
                 shape = recording.frames, samples.shape[1]
                 writers.append(stack.enter_context(create_sound(file, recording.rate_hz, shape)))
             for writer, samples in zip(writers, stretch, strict=True):
                 writer.write(samples)
+    return dict(files)
 
 
 def _processor(

@@ -38,7 +38,9 @@ def separate(
     model: Annotated[
         Path | None, typer.Option(metavar="MODEL.npz", help="From `otoloop learn nmf`.")
     ] = None,
-    sources: Annotated[int | None, typer.Option(metavar="N", help="How many to find.")] = None,
+    sources: Annotated[
+        int | None, typer.Option(metavar="N", help="How many to find; vem and em can count them.")
+    ] = None,
     guide: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="A rough version of a source; repeat for each."),

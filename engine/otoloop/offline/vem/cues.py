@@ -5,12 +5,14 @@ depends on what lies between them, so several geometries are tried and the best 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numba
 import numpy as np
 
 from otoloop.offline.stft import Array
+from otoloop.offline.vem.spectra import shares
 from otoloop.offline.vem.transform import Transform, power
 from otoloop.offline.vem.whitening import mixed, whitening
 
@@ -20,6 +22,8 @@ BAND_HZ = 100, 7000
 SHADOWS = 0, 0.4, 0.8, 1.15
 VOTING_S = 0.032  # the time that casts 100 votes
 TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halved
+SPILL = 0.5  # of the votes that another path has claimed at a cell
+NOISE_MARGIN = 3.0  # a bin votes from about this many times the steady noise's power
 
 
 @dataclass(frozen=True)
@@ -38,43 +42,58 @@ class Geometry:
         return np.asarray(delays_ms[..., None] * slope + self.balance, np.complex64)
 
 
+@dataclass(frozen=True)
+class Grid:
+    """The directions that the first microphone and one other tell apart: a cell for each."""
+
+    microphone: int
+    geometry: Geometry
+    delays_ms: Array
+    cell_ms: float = CELL_MS
+
+    def responses(self, frequencies_hz: Array) -> Array:
+        halves = np.exp(self.geometry.log_ratios(self.delays_ms, frequencies_hz) / 2)
+        return np.stack([1 / halves, halves], axis=1)
+
+
+def fit_grid(transform: Transform, microphone: int) -> Grid:
+    _, frequencies_hz, pair, weights = _voters(transform, microphone)
+    reach_ms = 1.2 * float(np.abs(clear_delays_ms(transform, microphone)).max())
+    cells = round(np.clip(reach_ms, HEAD_REACH_MS, MAX_REACH_MS) / CELL_MS)
+    delays_ms, some = np.arange(-cells, cells + 1) * CELL_MS, slice(None, None, 1 + len(pair) // 80)
+
+    def fit(geometry: Geometry) -> float:
+        expected = Grid(microphone, geometry, delays_ms).responses(frequencies_hz)
+        return float(_votes(pair[some], expected, weights[some]).sum(1).max(1).sum())
+
+    geometry = max(_geometries(pair, frequencies_hz), key=fit)
+    zoom = min(max(2 * reach_ms, MIN_REACH_MS) / HEAD_REACH_MS, 1)
+    zoom = 1 if geometry.shadow or geometry.is_panned else zoom
+    return Grid(microphone, geometry, zoom * delays_ms, zoom * CELL_MS)
+
+
+def widest_grid(transform: Transform) -> Grid:
+    """Of the pair that hears the most difference between directions."""
+    others = range(1, transform.mixture.shape[1])
+    return fit_grid(transform, max(others, key=lambda x: clear_delays_ms(transform, x).std()))
+
+
 class Cues:
     """votes[frame, frequency, cell]: how well each bin fits each delay."""
 
-    def __init__(self, transform: Transform, microphone: int) -> None:
-        frequencies_hz = transform.frequencies_hz
-        self.band = slice(*np.searchsorted(frequencies_hz, BAND_HZ))
-        self.frequencies_hz, self.hop_s = frequencies_hz[self.band], transform.hop_s
-        pair = transform.mixture[:, [0, microphone], self.band]
-        self.power = power(pair).sum(1)
-
-        # Bins that are fading hold more of the room than of the talker.
-        before = np.pad(self.power, [(1, 0), (0, 0)])[:-1]
-        tilt = 1 / (1 + self.frequencies_hz / 3000)
-        weights = self.power / (self.power + 0.3 * before + 1e-9) * (100 * tilt / tilt.sum())
-        weights *= self.hop_s / VOTING_S
-
-        reach_ms = 1.2 * float(np.abs(clear_delays_ms(transform, microphone)).max())
-        cells = round(np.clip(reach_ms, HEAD_REACH_MS, MAX_REACH_MS) / CELL_MS)
-        self.cell_ms, self.delays_ms = CELL_MS, np.arange(-cells, cells + 1) * CELL_MS
-        some = slice(None, None, 1 + len(pair) // 80)
-        self.geometry = max(
-            _geometries(pair, self.frequencies_hz),
-            key=lambda g: _votes(pair[some], self._expected(g), weights[some]).sum(1).max(1).sum(),
-        )
-        zoom = max(2 * reach_ms, MIN_REACH_MS) / HEAD_REACH_MS
-        if zoom < 1 and not (self.geometry.shadow or self.geometry.is_panned):
+    def __init__(self, transform: Transform, grid: Grid, noise: Array | None = None) -> None:
+        """noise[frequency] is the steady noise's power at a microphone. It casts no votes."""
+        self.band, self.frequencies_hz, pair, weights = _voters(transform, grid.microphone)
+        self.hop_s, self.power = transform.hop_s, power(pair).sum(1)
+        if noise is not None:
+            clear = _above_noise(pair, self.power / (2 * noise[self.band] + 1e-20))
+            weights *= clear / np.sqrt(clear.mean() + 0.05)  # chance grows as the votes' root
+        expected = grid.responses(self.frequencies_hz)
+        if grid.cell_ms < CELL_MS:
             # Close microphones hear all directions nearly alike, until they are whitened.
-            self.cell_ms, self.delays_ms = zoom * CELL_MS, zoom * self.delays_ms
             whiten, _ = whitening(pair)
-            pair, expected = mixed(whiten, pair), mixed(whiten, self._expected(self.geometry))
-        else:
-            expected = self._expected(self.geometry)
+            pair, expected = mixed(whiten, pair), mixed(whiten, expected)
         self.votes = _votes(pair, expected, weights)
-
-    def _expected(self, geometry: Geometry) -> Array:
-        halves = np.exp(geometry.log_ratios(self.delays_ms, self.frequencies_hz) / 2)
-        return np.stack([1 / halves, halves], axis=1)
 
     def along(self, cells: Array) -> Array:
         """The votes[frame, frequency] for a track."""
@@ -87,6 +106,20 @@ class Cues:
         _sum_votes(self.votes, claimed, np.ascontiguousarray(weights, np.float32), totals)
         return np.asarray(totals - np.median(totals, axis=1, keepdims=True))
 
+    def left(self, claimed: Array, spill: Array | float = SPILL) -> Array:
+        """The evidence for one more talker. The others' votes scatter, which is discounted."""
+        left = self.evidence(claimed)
+        return np.asarray(left - spill * np.maximum(self._unclaimed - left, 0))
+
+    @cached_property
+    def _unclaimed(self) -> Array:
+        return self.evidence(np.zeros_like(self.power))
+
+
+def vote_masks(votes: Array) -> Array:
+    """From each talker's votes[talker, frame, frequency]."""
+    return shares(votes**2 + 1e-12)
+
 
 def clear_delays_ms(transform: Transform, microphone: int) -> Array:
     """The delays in the frames where phase-transform correlation peaks best, less outliers."""
@@ -98,6 +131,29 @@ def clear_delays_ms(transform: Transform, microphone: int) -> Array:
     peaks = correlation.max(1)
     delays_ms = lags_ms[correlation.argmax(1)[peaks >= np.median(peaks)]] * (peaks.max() > 0)
     return np.asarray(np.clip(delays_ms, *np.percentile(delays_ms, [5, 95])))
+
+
+def _voters(transform: Transform, microphone: int) -> tuple[slice, Array, Array, Array]:
+    """The band that votes, its frequencies, the pair's spectra there, and each bin's weight."""
+    band = slice(*np.searchsorted(transform.frequencies_hz, BAND_HZ))
+    frequencies_hz, pair = (
+        transform.frequencies_hz[band],
+        transform.mixture[:, [0, microphone], band],
+    )
+    # Bins that are fading hold more of the room than of the talker.
+    now = power(pair).sum(1)
+    before = np.pad(now, [(1, 0), (0, 0)])[:-1]
+    tilt = 1 / (1 + frequencies_hz / 3000)
+    weights = now / (now + 0.3 * before + 1e-9) * (100 * tilt / tilt.sum())
+    return band, frequencies_hz, pair, weights * (transform.hop_s / VOTING_S)
+
+
+def _above_noise(pair: Array, ratios: Array) -> Array:
+    """From 0 to 1. Noise has peaks too, so a bin from the noise's own direction must be louder."""
+    points, is_noise = _sphere_points(pair), ratios[..., None] < NOISE_MARGIN
+    usual = (points * is_noise).sum(0) / (is_noise.sum(0) + 1).astype(np.float32)
+    likeness = TOLERANCE / (1 + TOLERANCE - (points * usual).sum(2))
+    return np.asarray(np.clip(ratios / (NOISE_MARGIN * (0.7 + 2 * likeness)) - 1, 0, 1))
 
 
 def _geometries(pair: Array, frequencies_hz: Array) -> list[Geometry]:

@@ -12,13 +12,11 @@ from otoloop.offline.processor import Options, Piece, Plan, PostProcessor
 from otoloop.offline.signals import Signal
 from otoloop.offline.stft import Array
 from otoloop.offline.vem import recipes
-from otoloop.offline.vem.linking import OVERLAP_S, Linker
 from otoloop.offline.vem.movement import Movement
-from otoloop.offline.vem.room import RoomModel
 from otoloop.offline.vem.spectra import Nmf, shares
-from otoloop.offline.vem.tracking import Tracks, track
+from otoloop.offline.vem.survey import Survey, survey
+from otoloop.offline.vem.tracking import Tracks, track_masks, track_places
 from otoloop.offline.vem.transform import Transform, power
-from otoloop.offline.vem.voices import voices_of
 from otoloop.sound import Samples
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 TOP_RATE_HZ, LEAST_RATE_HZ = 16_000, 4_000
 MAX_SOURCES, MAX_FILTERS = 8, 32  # time grows with the cube of sources times channels
-PIECE_S, GUIDED_OVERLAP_S = 12.0, 0.5
+PIECE_S, OVERLAP_S = 12.0, 0.5
 
 PUBLISHED = {"window_ms": 32, "components": 25, "iterations": 100}
 GUIDED = {"window_ms": 64, "components": 48, "iterations": 5}
@@ -35,7 +33,10 @@ BLIND = {"window_ms": 96, "components": 16, "iterations": 10}
 
 class _SharedOptions(Options):
     sources: int | None = Field(
-        None, ge=2, le=MAX_SOURCES, description="How many to find. Default: one for each guide."
+        None,
+        ge=2,
+        le=MAX_SOURCES,
+        description="How many to find. Default: one for each guide, or as many as are heard.",
     )
     window_ms: float | None = Field(
         None, ge=16, le=256, description="The STFT's sine window, which hops by half."
@@ -65,15 +66,14 @@ class _Separator(PostProcessor[OptionsT]):
     def __init__(self, options: OptionsT, guide_count: int = 0) -> None:
         super().__init__(options, guide_count)
         self.sources = options.sources or guide_count
-        if not self.sources:
-            raise OtoloopError("Say how many sources there are with --sources, or give guides.")
         if guide_count not in (0, self.sources):
             raise OtoloopError(f"{self.sources} sources need {self.sources} guides or none.")
-        if not 2 <= self.sources <= MAX_SOURCES:
+        if guide_count and not 2 <= guide_count <= MAX_SOURCES:
             raise OtoloopError(f"Give one guide for each source, from 2 to {MAX_SOURCES}.")
         defaults = PUBLISHED if self._is_published() else GUIDED if guide_count else BLIND
         self.chosen = defaults | options.model_dump(include=set(defaults), exclude_none=True)
-        self._linker, self._movement = Linker(), Movement()
+        self._movement = Movement()
+        self._survey: Survey | None = None
 
     @abstractmethod
     def _is_published(self) -> bool: ...
@@ -82,15 +82,19 @@ class _Separator(PostProcessor[OptionsT]):
     def _published_images(self, mixture: Array, spectra: Nmf, piece: Piece) -> Array: ...
 
     def names(self) -> list[str]:
-        return [f"source{i + 1}" for i in range(self.sources)]
+        has_noise = self._survey.is_noisy if self._survey else not self.guide_count
+        return self._source_names() + ["noise"] * has_noise
+
+    def _source_names(self) -> list[str]:
+        return [f"source{i + 1}" for i in range(self.sources or MAX_SOURCES)]
 
     def plan(self, recording: Signal) -> Plan:
         instead = "For one channel, use --method complex-nmf."
         if recording.channels == 1:
             raise OtoloopError(f"{recording.name} is mono, but this needs two channels. {instead}")
-        if recording.channels * self.sources > MAX_FILTERS:
+        if recording.channels * (least := self.sources or 2) > MAX_FILTERS:
             raise OtoloopError(
-                f"{self.sources} sources times {recording.channels} channels is over the limit "
+                f"{least} sources times {recording.channels} channels is over the limit "
                 f"of {MAX_FILTERS}. Keep fewer channels."
             )
         if recording.rate_hz < LEAST_RATE_HZ:
@@ -100,47 +104,72 @@ class _Separator(PostProcessor[OptionsT]):
                 f"The channels of {recording.name} are copies of one signal, or silent, so they "
                 f"tell nothing of direction. Give guides. {instead}"
             )
-        overlap_s = GUIDED_OVERLAP_S if self.guide_count else OVERLAP_S
-        return Plan(min(recording.rate_hz, TOP_RATE_HZ), PIECE_S, overlap_s)
+        plan = Plan(rate_hz := min(recording.rate_hz, TOP_RATE_HZ), PIECE_S, OVERLAP_S)
+        if not self.guide_count:
+            most = self.sources or min(MAX_SOURCES, MAX_FILTERS // recording.channels)
+            self._survey = survey(recording, rate_hz, PIECE_S, most, is_known=bool(self.sources))
+            self.sources = len(self._survey.talkers)
+        return plan
 
     def process(self, piece: Piece) -> list[Samples]:
         transform = Transform(piece.samples, piece.rate_hz, self.chosen["window_ms"])
-        with threadpool_limits(1):  # BLAS's idle threads would spin on the kernels' cores
-            images, tracks = self._separate(transform, piece)
-        signals, powers = transform.inverse(images), power(images).sum(2)
-        order = np.arange(self.sources)
-        if not self.guide_count:
-            masks = shares(powers + 1e-12)
-            voices = voices_of(masks, powers.sum(0), transform.frequencies_hz)
-            order = self._linker.order(signals, tracks.delays_ms, voices, piece.overlap)
         times_s = piece.start / piece.rate_hz + transform.times_s
-        self._movement.add(times_s, tracks, powers.sum(2) * transform.scale**2, order)
-        return list(signals[order])
+        with threadpool_limits(1):  # BLAS's idle threads would spin on the kernels' cores
+            if self._survey:
+                cells, presence = self._survey.at(times_s)
+                images, grid = self._blind(transform, piece, cells, presence), self._survey.grid
+                delays_ms = grid.delays_ms[0] + grid.cell_ms * cells.T
+            else:
+                images, tracks = self._guided(transform, piece)
+                grid, delays_ms = tracks.grid, tracks.delays_ms
+        powers = power(images).sum((2, 3)).T * transform.scale**2
+        self._movement.add(times_s, grid, delays_ms, powers)
+        signals = transform.inverse(images)
+        return [*signals, piece.samples - signals.sum(0)][: len(self.names())]
 
-    def _separate(self, transform: Transform, piece: Piece) -> tuple[Array, Tracks]:
-        components, seed = self.chosen["components"], self.options.seed
-        model: RoomModel | None = None
-        if piece.guides:
-            starts = 5 if self._is_published() else 1
-            spectra = recipes.guide_spectra(transform, piece.guides, components, seed, starts)
-        else:
-            model, tracks = recipes.start_blind(transform, self.sources, components, seed)
-            assert isinstance(model.spectra, Nmf)
-            spectra = model.spectra
+    def _guided(self, transform: Transform, piece: Piece) -> tuple[Array, Tracks]:
+        starts, components = 5 if self._is_published() else 1, self.chosen["components"]
+        spectra = recipes.guide_spectra(
+            transform, piece.guides, components, self.options.seed, starts
+        )
         if self._is_published():
             images = self._published_images(transform.mixture, spectra, piece)
-            return images, track(transform, self.sources, shares(power(images).sum(2) + 1e-12))
-        if model is None:
-            model, tracks = recipes.start_guided(transform, spectra)
+            return images, track_masks(transform, shares(power(images).sum(2) + 1e-12))
+        model, tracks = recipes.start_guided(transform, spectra)
         return recipes.tracked_vem(model, self.chosen["iterations"], piece.progress), tracks
 
+    def _blind(self, transform: Transform, piece: Piece, cells: Array, presence: Array) -> Array:
+        """Only those who speak in the piece are modelled. The others' images are silent."""
+        assert self._survey
+        grid, is_noisy = self._survey.grid, self._survey.is_noisy
+        images = np.zeros((self.sources, *transform.mixture.shape), np.complex64)
+        heard = np.flatnonzero(presence.max(1) >= 0.1 * presence.max())
+        if len(heard) == 1 and not is_noisy:
+            images[heard] = transform.mixture
+            return images
+        tracks = track_places(transform, grid, cells[heard], presence[heard])
+        model = recipes.start_blind(
+            transform,
+            tracks,
+            presence[heard],
+            is_noisy,
+            self.chosen["components"],
+            self.options.seed,
+        )
+        if self._is_published():
+            assert isinstance(model.spectra, Nmf)
+            images[heard] = self._published_images(transform.mixture, model.spectra, piece)
+        else:
+            images[heard] = recipes.tracked_vem(model, self.chosen["iterations"], piece.progress)
+        return images
+
     def report(self) -> dict[str, Any]:
-        movement = self._movement.report(self.names())
+        movement = self._movement.report(self._source_names())
         start = "guided" if self.guide_count else "blind"
-        return {"start": start, **self.chosen, "movement": movement}
+        return {"start": start, "sources": self.sources, **self.chosen, "movement": movement}
 
     def draw(self) -> "Figure":
-        return self._movement.draw(self.names())
+        return self._movement.draw(self._source_names())
 
 
 class Vem(_Separator[VemOptions]):

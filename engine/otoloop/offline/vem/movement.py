@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from otoloop.offline.stft import Array
-from otoloop.offline.vem.tracking import Tracks
+from otoloop.offline.vem.cues import Grid
 from otoloop.pictures import new_figure
 
 if TYPE_CHECKING:
@@ -19,14 +19,13 @@ class Movement:
     def __init__(self) -> None:
         self._pieces: list[tuple[Array, Array, Array]] = []
 
-    def add(self, times_s: Array, tracks: Tracks, powers: Array, order: Array) -> None:
-        """powers[source, frame]. A piece takes over half-way through its overlap."""
+    def add(self, times_s: Array, grid: Grid, delays_ms: Array, powers: Array) -> None:
+        """Each is [frame, source]. A piece takes over half-way through its overlap."""
         starts = np.arange(0, len(times_s), STEP_FRAMES)
-        places = tracks.delays_ms[starts]
-        self._label = f"Delay of channel {tracks.microphone + 1} after channel 1 (ms)"
-        if tracks.geometry.is_panned:
+        self._label = f"Delay of channel {grid.microphone + 1} after channel 1 (ms)"
+        if grid.geometry.is_panned:
             self._label = "Place between the channels, by level"
-        piece = times_s[starts], places[:, order], np.add.reduceat(powers.T, starts)[:, order]
+        piece = times_s[starts], delays_ms[starts], np.add.reduceat(powers, starts)
         if self._pieces:
             earlier = self._pieces.pop()
             middle_s = (earlier[0][-1] + times_s[0]) / 2

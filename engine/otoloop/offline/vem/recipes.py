@@ -10,12 +10,13 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem.model import NOISE_FLOOR, MovingModel, StaticModel
 from otoloop.offline.vem.room import RoomModel
 from otoloop.offline.vem.spectra import Nmf, Unconstrained, fit_nmf, shares
-from otoloop.offline.vem.tracking import Tracks, track
+from otoloop.offline.vem.tracking import Tracks, track_masks
 from otoloop.offline.vem.transform import Transform, power, smoothed
 from otoloop.sound import Samples
 
 SETTLING_ROUNDS = 8
 BLIND_STEP, GUIDED_STEP = 1.0, 0.005  # the walk's starting variance, over the room's diffuseness
+NOISE_PRESENCE = 0.1  # steady noise starts with the frames in which nobody is as present as this
 START_LEVEL = 0.5  # a start below the mixture's level lets the E-step sharpen a leaky guide
 
 
@@ -29,7 +30,7 @@ def guide_spectra(
 
 def start_guided(transform: Transform, spectra: Nmf) -> tuple[RoomModel, Tracks]:
     spectra = _levelled(spectra, power(transform.mixture).sum(1))
-    tracks = track(transform, len(spectra.variances), shares(spectra.variances))
+    tracks = track_masks(transform, shares(spectra.variances))
     model = RoomModel(transform, tracks, spectra)
     _settle(model)
     model.start_walk(GUIDED_STEP * model.diffuseness, filter_variance=0)
@@ -37,12 +38,17 @@ def start_guided(transform: Transform, spectra: Nmf) -> tuple[RoomModel, Tracks]
 
 
 def start_blind(
-    transform: Transform, sources: int, components: int, seed: int
-) -> tuple[RoomModel, Tracks]:
-    """Separate by direction alone, and start the NMF from that."""
-    tracks = track(transform, sources)
-    shared = shares(tracks.presence)[..., None] * power(transform.mixture).sum(1)
-    model = RoomModel(transform, tracks, Unconstrained(shared + NOISE_FLOOR))
+    transform: Transform,
+    tracks: Tracks,
+    presence: Array,
+    is_noisy: bool,
+    components: int,
+    seed: int,
+) -> RoomModel:
+    """Separate by direction and by who is speaking, and start the NMF from that."""
+    weights = presence / (presence.sum(0) + is_noisy * NOISE_PRESENCE)
+    shared = weights[..., None] * power(transform.mixture).sum(1)
+    model = RoomModel(transform, tracks, Unconstrained(shared + NOISE_FLOOR), is_noisy)
     for _ in range(2):
         model.infer_sources()
         model.update_spectra()
@@ -50,7 +56,7 @@ def start_blind(
     _settle(model)
     model.use(fit_nmf(model.spectra.variances, components, seed))
     model.start_walk(BLIND_STEP * model.diffuseness, filter_variance=0)
-    return model, tracks
+    return model
 
 
 def start_published(mixture: Array, spectra: Nmf) -> MovingModel:

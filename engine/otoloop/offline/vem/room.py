@@ -7,6 +7,7 @@ learned as a blend of present and past source power, and the residual is dealt b
 
 import numpy as np
 
+from otoloop.offline.noise import noise_power
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.model import NOISE_FLOOR, MovingModel
 from otoloop.offline.vem.spectra import Spectra, shares
@@ -22,15 +23,21 @@ OVERSHOOT = 1.6  # EM's steps are short
 
 
 class RoomModel(MovingModel):
-    def __init__(self, transform: Transform, tracks: Tracks, spectra: Spectra) -> None:
+    def __init__(
+        self, transform: Transform, tracks: Tracks, spectra: Spectra, is_noisy: bool = False
+    ) -> None:
+        """With `is_noisy`, the steady background is left out of the images."""
+        self._is_noisy = is_noisy
         self._whiten, self._colour = whitening(transform.mixture)
         mixture, filters = (mixed(self._whiten, x) for x in (transform.mixture, tracks.filters()))
         super().__init__(mixture, spectra, filters, noise=1.0)
         self._decays = [10 ** (-6 * transform.hop_s / time_s) for time_s in REVERBERATION_TIMES_S]
         self._weights = np.outer(START_WEIGHTS, np.ones(mixture.shape[2])).astype(np.float32)
         self._background = smoothed(power(mixture).mean((0, 1)), 4) * 1e-3
+        if is_noisy:
+            self._background = noise_power(power(mixture).mean(1).T)[:, 0]
         self._phases = np.exp(1j * tracks.log_filters.imag)
-        places = tracks.delays_ms.reshape(-1, 1) / (NEIGHBOURHOOD_CELLS * tracks.cell_ms)
+        places = tracks.delays_ms.reshape(-1, 1) / (NEIGHBOURHOOD_CELLS * tracks.grid.cell_ms)
         nodes = np.arange(places.min() - 1, places.max() + 1)
         nearness = np.exp(-0.5 * (places - nodes) ** 2)
         self._nearness = shares(np.where(nearness > 1e-6, nearness, 0).T).T.astype(np.float32)
@@ -76,10 +83,11 @@ class RoomModel(MovingModel):
         self.filters[:] = mixed(self._whiten, filters)
 
     def images(self) -> Array:
-        """They sum to the mixture."""
+        """They sum to the mixture, less any steady noise."""
         direct = super().images()
         echoes = self._with_tails(self.spectra.variances.swapaxes(0, 1))
-        owed = shares((self._weights[:, None, None] * echoes).sum(0).swapaxes(0, 1) + 1e-30)
+        blame = (self._weights[:, None, None] * echoes).sum(0).swapaxes(0, 1) + 1e-30
+        owed = blame / (blame.sum(0) + self._is_noisy * self._background)
         return mixed(self._colour, direct + owed[:, :, None] * (self.mixture - direct.sum(0)))
 
     def _with_tails(self, powers: Array) -> Array:

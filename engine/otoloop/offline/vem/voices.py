@@ -1,5 +1,6 @@
 """Tell talkers apart by pitch and timbre, where their places do not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,19 +21,16 @@ class Voices:
     pitches: Array  # [talker, pitch]
     timbres: Array  # [talker, band + 1, band + 1]: products of the bands' log powers, and of 1
 
-    def __getitem__(self, order: Array) -> "Voices":
+    def __getitem__(self, order: Array | slice) -> "Voices":
         return Voices(self.pitches[order], self.timbres[order])
 
-    def __add__(self, other: "Voices") -> "Voices":
-        return Voices(self.pitches + other.pitches, self.timbres + other.timbres)
-
-    def likeness(self, heard: "Voices") -> Array:
+    def likeness(self, heard: "Voices", among: "Voices") -> Array:
         """[voice, talker]: the log-likelihood of a talker under one voice, over that under all."""
-        counts = smoothed(np.vstack([self.pitches, self.pitches.sum(0)]), 4)
+        counts = smoothed(np.vstack([self.pitches, among.pitches.sum(0)]), 4)
         densities = counts / (counts.sum(1, keepdims=True) + 1e-9) + 0.2 / len(PITCHES_HZ)
         by_pitch = np.log(densities[:-1] / densities[-1]) @ heard.pitches.T
 
-        pooled = self.timbres.sum(0) / (self.timbres[:, -1, -1].sum() + 1e-9)
+        pooled = among.timbres.sum(0) / (among.timbres[:, -1, -1].sum() + 1e-9)
         mean = pooled[-1, :-1]
         covariance = pooled[:-1, :-1] - np.outer(mean, mean) + 0.1 * np.eye(len(mean))
         (own, own_frames), (sums, frames) = self._sums_about(mean), heard._sums_about(mean)
@@ -44,6 +42,10 @@ class Voices:
     def _sums_about(self, mean: Array) -> tuple[Array, Array]:
         frames = self.timbres[:, -1, -1]
         return self.timbres[:, -1, :-1] - np.outer(frames, mean), frames
+
+
+def joined(voices: Sequence[Voices]) -> Voices:
+    return Voices(np.vstack([x.pitches for x in voices]), np.vstack([x.timbres for x in voices]))
 
 
 def voices_of(masks: Array, power: Array, frequencies_hz: Array) -> Voices:

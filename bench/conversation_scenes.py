@@ -1,0 +1,86 @@
+"""Synthetic conversations: read speech cut into turns, and played through measured responses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from moving_scenes import RATE_HZ, ROOMS, TUNING_TALKERS
+from otoloop.offline.scene import Arc, make_scene
+from otoloop.offline.scene_responses import Responses, load_responses
+from otoloop.sound import read_sound
+
+TURNS_S, PAUSES_S, OVERLAPS_S = (1.5, 6), (0, 0.6), (-1.5, 0.3)
+FADE = 160
+
+
+@dataclass(frozen=True)
+class Conversation:
+    room: str  # office or anechoic, in the ears; or bte, at four microphones behind them
+    talkers: int
+    seconds: float
+    style: str = "turns"  # alternate, for 3.5 s each; turns, of any length and order; or overlaps
+    moving: bool = False
+    snr_db: float | None = None  # of steady noise from all round
+
+    def images(self, data: Path, number: int, tuning: bool = False) -> np.ndarray:
+        """[talker, frame, microphone] for set `number`, with the noise last if there is any."""
+        rng, responses = np.random.default_rng(number), _responses(data, self.room)
+        files = sorted((data / "speech").glob("*.flac"))
+        files = [file for file in files if file.stem.endswith(TUNING_TALKERS) == tuning]
+        speech = [read_sound(x, RATE_HZ)[0][:, 0] for x in rng.permutation(files)[: self.talkers]]
+        images = make_scene(self._turns(speech, rng), self._arcs(rng), RATE_HZ, responses).images
+        if self.snr_db is None:
+            return images
+        noise = _noise(images.shape[1], responses, rng)
+        noise *= images.sum(0).std() / noise.std() * 10 ** (-self.snr_db / 20)
+        return np.concatenate([images, noise[None]])
+
+    def _turns(self, speech: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        frames = round(self.seconds * RATE_HZ)
+        gates, order, start = np.zeros((self.talkers, frames), np.float32), [], 0
+        while start < frames - RATE_HZ:
+            talker, length_s, gap_s = len(order) % self.talkers, 3.5, 0.0
+            if self.style != "alternate":
+                length_s = rng.uniform(*TURNS_S)
+                gap_s = rng.uniform(*(PAUSES_S if self.style == "turns" else OVERLAPS_S))
+                if len(order) >= self.talkers:
+                    talker = (order[-1] + rng.integers(1, self.talkers)) % self.talkers
+            turn = gates[talker, start : start + round(length_s * RATE_HZ)]
+            edges = np.minimum(np.arange(1, len(turn) + 1), np.arange(len(turn), 0, -1))
+            np.maximum(turn, np.minimum(edges / FADE, 1), out=turn)
+            start += round(max(length_s + gap_s, 1) * RATE_HZ)
+            order.append(talker)
+        for gate, words in zip(gates, speech, strict=True):
+            gate[gate > 0] *= np.resize(words, np.count_nonzero(gate))
+        return gates
+
+    def _arcs(self, rng: np.random.Generator) -> list[Arc]:
+        if self.style == "alternate" and not self.moving:
+            return [Arc(-30, -30), Arc(40, 40)]
+        width = 150 / self.talkers
+        centres = rng.permutation(75 - width * (np.arange(self.talkers) + 0.5))
+        if self.moving:
+            reaches = rng.choice([-1, 1], self.talkers) * width / 3
+            speeds = rng.uniform(4, 12, self.talkers)
+            return list(map(Arc, centres - reaches, centres + reaches, speeds))
+        places = 5 * np.round((centres + rng.uniform(-1, 1, self.talkers) * width / 5) / 5)
+        return list(map(Arc, places, places))
+
+
+def _responses(data: Path, room: str) -> Responses:
+    if room in ROOMS:
+        return load_responses(data / "brir" / ROOMS[room])
+    with np.load(data / "heads" / "bte_anechoic.npz") as head:
+        return Responses(head["ir"].astype(np.float32), head["azimuth_deg"].astype(float), RATE_HZ)
+
+
+def _noise(frames: int, responses: Responses, rng: np.random.Generator) -> np.ndarray:
+    """Pink noise from twelve directions. It repeats every 16 s."""
+    size = 1 << 18
+    hz = np.fft.rfftfreq(size, 1 / RATE_HZ)
+    spectrum = 0
+    for index in np.linspace(0, len(responses.impulses) - 1, 12).astype(int):
+        phases = np.exp(2j * np.pi * rng.random(len(hz)))
+        spectrum += np.fft.rfft(responses.impulses[index], size) * phases / np.sqrt(hz + 100)
+    return np.resize(np.fft.irfft(spectrum).T.astype(np.float32), (frames, responses.microphones))

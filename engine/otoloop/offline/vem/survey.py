@@ -1,0 +1,121 @@
+"""A first pass over a whole recording: how many talk, when and where, and in what noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from otoloop.offline.noise import noise_power, steady_share
+from otoloop.offline.pieces import spans_of
+from otoloop.offline.processor import Plan
+from otoloop.offline.signals import Signal
+from otoloop.offline.stft import Array
+from otoloop.offline.vem.cues import Cues, Grid, widest_grid
+from otoloop.offline.vem.talkers import assign
+from otoloop.offline.vem.transform import Transform, power
+from otoloop.offline.vem.turns import WINDOW_MS, Turn, find_turns, is_still
+from otoloop.sound import Samples
+
+OVERLAP_S = 2.5
+EXCERPTS = 12
+AUDIBLE = 10 ** (-25 / 10)  # of the power: less steady noise than this stays with the talkers
+FADE_S, ABSENT = 0.1, 1e-6  # presence falls by e in this time outside a turn, down to this
+READY_S = 0.3  # a talker who moved in silence is taken to arrive this long before speaking
+
+
+@dataclass(frozen=True)
+class Talker:
+    times_s: Array  # of the frames in which they speak
+    cells: Array
+    presence: Array
+
+    def at(self, times_s: Array) -> tuple[Array, Array]:
+        """Their cell and their presence. In silence they rest where they last spoke."""
+        after = np.minimum(np.searchsorted(self.times_s, times_s), len(self.times_s) - 1)
+        before = np.maximum(after - 1, 0)
+        since_s, until_s = np.abs(times_s - self.times_s[[before, after]])
+        nearest = np.where(until_s < np.minimum(since_s, READY_S), after, before)
+        nearest[times_s > self.times_s[-1]] = -1
+        silence_s = np.maximum(np.minimum(since_s, until_s) - FADE_S, 0)
+        return self.cells[nearest], self.presence[nearest] * np.exp(-silence_s / FADE_S) + ABSENT
+
+
+@dataclass(frozen=True)
+class Survey:
+    grid: Grid
+    talkers: list[Talker]
+    is_noisy: bool
+
+    def at(self, times_s: Array) -> tuple[Array, Array]:
+        """The cells and the presence, each [talker, time]."""
+        cells, presence = np.array([x.at(times_s) for x in self.talkers], np.float32).swapaxes(0, 1)
+        return cells, presence
+
+
+@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
+def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known: bool) -> Survey:
+    """There are `most` talkers if that `is_known`, and otherwise from one to that many."""
+    grid = widest_grid(Transform(_excerpts(recording, rate_hz, piece_s), rate_hz, WINDOW_MS))
+    spans, overlap = spans_of(recording, Plan(rate_hz, piece_s, OVERLAP_S))
+    turns, noise_shares, levels = [], [], []
+    for start, stop in spans:
+        transform = Transform(recording.read(start, stop, rate_hz), rate_hz, WINDOW_MS)
+        powers = power(transform.mixture).mean(1).T
+        noise_shares.append(steady_share(powers))
+        levels.append(transform.scale**2 * float(powers.mean()) + 1e-100)
+        noise = noise_power(powers)[:, 0] if noise_shares[-1] > AUDIBLE else None
+        times_s = start / recording.rate_hz + transform.times_s
+        kept = (start == 0) | (times_s >= (start + overlap / 2) / recording.rate_hz)
+        kept &= (stop == recording.frames) | (times_s < (stop - overlap / 2) / recording.rate_hz)
+        turns += find_turns(Cues(transform, grid, noise), times_s, kept, most, is_known)
+    talkers = sorted(
+        map(_talker, assign(turns, most, is_known)), key=lambda x: -x.cells[:32].mean()
+    )
+    is_noisy = bool(np.average(noise_shares, weights=levels) > AUDIBLE)
+    unheard = Talker(np.zeros(1), np.full(1, len(grid.delays_ms) // 2), np.zeros(1))
+    return Survey(grid, talkers + [unheard] * ((most if is_known else 1) - len(talkers)), is_noisy)
+
+
+def _excerpts(recording: Signal, rate_hz: int, seconds: float) -> Samples:
+    """Loud moments from all through the recording, so that every talker's direction is heard."""
+    if recording.seconds <= seconds:
+        return recording.read(rate_hz=rate_hz)
+    size = int(seconds * recording.rate_hz / EXCERPTS)
+    starts = np.arange(recording.frames // size) * size
+    chosen = [
+        max(part, key=lambda start: float(recording.read(start, start + size).std()))
+        for part in np.array_split(starts, EXCERPTS)
+    ]
+    return np.concatenate([recording.read(start, start + size, rate_hz) for start in chosen])
+
+
+def _talker(turns: list[Turn]) -> Talker:
+    """Turns that one place explains as well as their own paths do are all put at that place."""
+    stays: list[list[Turn]] = []
+    for turn in turns:
+        if (
+            stays
+            and turn.speed == stays[-1][-1].speed == 0
+            and is_still(*_pooled([*stays[-1], turn]))
+        ):
+            stays[-1].append(turn)
+        else:
+            stays.append([turn])
+    cells = [
+        turn.cells if turn.speed else np.full(len(turn.cells), _peak(_pooled(stay)[1]))
+        for stay in stays
+        for turn in stay
+    ]
+    times_s, presence = [turn.times_s for turn in turns], [turn.presence for turn in turns]
+    return Talker(np.concatenate(times_s), np.concatenate(cells), np.concatenate(presence))
+
+
+def _pooled(turns: list[Turn]) -> tuple[float, Array]:
+    return sum(turn.evidence for turn in turns), np.sum([turn.if_still for turn in turns], axis=0)
+
+
+def _peak(values: Array) -> float:
+    """Between cells, by a parabola."""
+    top = int(values.argmax())
+    left, middle, right = np.pad(values, 1, "reflect")[top : top + 3]
+    return float(top + (right - left) / (4 * middle - 2 * left - 2 * right + 1e-9))

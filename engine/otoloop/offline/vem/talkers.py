@@ -1,0 +1,70 @@
+"""Give a recording's turns to talkers, by place and by voice, and so count the talkers.
+
+A beam search goes through the turns in order. Costs are negative log-likelihoods.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from otoloop.offline.stft import Array
+from otoloop.offline.vem.turns import Turn
+from otoloop.offline.vem.voices import Voices, joined
+
+BEAM = 64
+NEW_COST, EXPECTED_COST = 11.0, 8.0  # of one more talker, and of one whom the user has counted
+DROP_COST = 0.25  # for each unit of a turn's evidence, if it is given to nobody
+SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
+WALK_COST, WALK_CELLS_S = 9.0, 10.0  # of going elsewhere in silence
+JUMP_COST = 30.0
+VOICE_COST, VOICE_SCALE = 7.0, 15.0  # a voice's frames are not independent, so its say is capped
+
+
+def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]:
+    """Each talker's turns, in order of time."""
+    turns = sorted(turns, key=lambda turn: turn.times_s[0])
+    if not turns:
+        return []
+    heard = joined([turn.voice for turn in turns])
+    everyone = Voices(heard.pitches.sum(0, keepdims=True), heard.timbres.sum(0, keepdims=True))
+    ends = np.array([(turn.times_s[-1], turn.cells[-1], turn.speed) for turn in turns])
+    costs, latest = np.zeros(1), np.full((1, most), -1)  # [guess, talker]: their latest turns
+    voices = Voices(*(np.zeros((most, *x.shape[1:])) for x in (heard.pitches, heard.timbres)))
+    choices = []
+    for index, turn in enumerate(turns):
+        likeness = voices.likeness(turn.voice, everyone).reshape(latest.shape)
+        own = _moving_costs(ends[latest], turn) - VOICE_COST * np.tanh(likeness / VOICE_SCALE)
+        is_next = (latest < 0).cumsum(1) == 1
+        new = np.where(is_next, EXPECTED_COST if is_known else NEW_COST, np.inf)
+        dropped = np.full(len(costs), DROP_COST * turn.evidence)
+        totals = costs[:, None] + np.column_stack([np.where(latest < 0, new, own), dropped])
+        guesses, talkers = np.unravel_index(totals.argsort(None), totals.shape)
+        after = np.where(talkers[:, None] == np.arange(most), index, latest[guesses])
+        # Guesses that differ only in the far past would fill the beam, so the best stands for them.
+        best = np.sort(np.unique(np.sort(after), axis=0, return_index=True)[1])[:BEAM]
+        best = best[np.isfinite(totals[guesses[best], talkers[best]])]
+        guesses, talkers, latest = guesses[best], talkers[best], after[best]
+        costs = totals[guesses, talkers]
+        voices = voices[(most * guesses[:, None] + np.arange(most)).ravel()]
+        voices.pitches[(latest == index).ravel()] += turn.voice.pitches
+        voices.timbres[(latest == index).ravel()] += turn.voice.timbres
+        choices.append((guesses, talkers))
+
+    given: list[list[Turn]] = [[] for _ in range(most + 1)]
+    guess = 0
+    for turn, (guesses, talkers) in zip(turns[::-1], choices[::-1], strict=True):
+        given[talkers[guess]].append(turn)
+        guess = guesses[guess]
+    return [own[::-1] for own in given[:most] if own]
+
+
+def _moving_costs(ends: Array, turn: Turn) -> Array:
+    """Of coming to a turn from ends[..., (time, cell, speed)]: at the pace seen, or by a walk."""
+    gaps_s, distances = turn.times_s[0] - ends[..., 0], turn.cells[0] - ends[..., 1]
+
+    def cost(speed: Array | float) -> Array:
+        spread = np.minimum(SCATTER_CELLS + speed * np.maximum(gaps_s, 0), WIDEST_CELLS)
+        return np.asarray((distances / spread) ** 2 / 2 + np.log(spread))
+
+    costs = np.minimum(cost(np.maximum(ends[..., 2], turn.speed)), WALK_COST + cost(WALK_CELLS_S))
+    return np.asarray(np.where(gaps_s > 0, np.minimum(costs, JUMP_COST), np.inf))
