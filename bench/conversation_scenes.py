@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from moving_scenes import RATE_HZ, ROOMS, TUNING_TALKERS
+from otoloop.acoustics.responses import Responses, load_responses
 from otoloop.offline.scene import Arc, make_scene
-from otoloop.offline.scene_responses import Responses, load_responses
 from otoloop.sound import read_sound
 
 TURNS_S, PAUSES_S, OVERLAPS_S = (1.5, 6), (0, 0.6), (-1.5, 0.3)

@@ -5,12 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 
+from otoloop.acoustics.responses import load_responses
 from otoloop.errors import OtoloopError
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline import run, run_chain
 from otoloop.offline.noise import steady_share
 from otoloop.offline.scene import Arc, make_scene
-from otoloop.offline.scene_responses import load_responses
 from otoloop.offline.signals import from_array
 from otoloop.offline.stft import Stft
 from otoloop.offline.vem import methods
