@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from otoloop.config import Config
+from otoloop.config.model import Limiter
 from otoloop.console.scene import Scene
 from otoloop.console.tap import Tap
 from otoloop.core.commands import Change
@@ -77,10 +78,17 @@ class Aid:
             self.muted = bool(muted) or (self.muted and ear is not None)
             return change
 
-    def start(self, config: Config, rig: Rig | None) -> None:
-        """Run it on the rig, or in the scene."""
+    def changed_config(self) -> Config:
+        """With the changes made so far, and without any `limiter` that `start` was given."""
+        changed = self.session.changed_config()
+        return changed.model_copy(update={"limiter": (self.config or changed).limiter})
+
+    def start(self, config: Config, rig: Rig | None, limiter: Limiter | None = None) -> None:
+        """Run it on the rig, or in the scene, and under any further limits."""
         with self._doing("starting"):
             self.config, self.rig = config, rig
+            if limiter:
+                config = config.updated({"limiter": limiter.under(config.limiter).model_dump()})
             device = None if rig else self.scene.device(config)
             session = Session(device, config, rig=rig, muted=True, on_note=self._note)
             session.__enter__()
@@ -106,7 +114,7 @@ class Aid:
         with self._lock:
             was_open, self._open = self._open, False
         if was_open:
-            self.config = self.session.changed_config()
+            self.config = self.changed_config()
             try:
                 self.session.__exit__(None)
             except OtoloopError as error:

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from otoloop.console.access import Access
 from otoloop.console.aid import BusyError
-from otoloop.console.api import comparison, control, files, fitting, page, rig, stream
+from otoloop.console.api import calibration, comparison, control, files, fitting, page, rig, stream
 from otoloop.console.api.common import Refusal
 from otoloop.console.console import Console
 from otoloop.console.gate import Gate
@@ -39,7 +39,7 @@ def make_app(console: Console, access: Access) -> ASGIApp:
         dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description: Gate checks
         responses={"4XX": {"model": Refusal, "description": "Refused, with the reason."}},
     )
-    for module in (control, fitting, comparison, rig, files):
+    for module in (control, fitting, comparison, rig, calibration, files):
         app.include_router(module.router(console), prefix="/api")
     stream.add_sockets(app, console)
     page.add_page(app, access.token)

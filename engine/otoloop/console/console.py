@@ -1,7 +1,5 @@
 """All that the routes share."""
 
-from pathlib import Path
-
 from otoloop.config import Config
 from otoloop.console.aid import Aid
 from otoloop.console.comparison import Comparison
@@ -13,19 +11,13 @@ from otoloop.live.rig import Rig
 
 
 class Console:
-    """`config` and `rig` are for a real device, and `scene_config` is for the scene."""
+    """For an aid that has started. `config` and `rig` are for a real device."""
 
     def __init__(
-        self,
-        aid: Aid,
-        folder: Path,
-        config: Config,
-        rig: Rig,
-        scene_config: Config | None = None,
-        on_scene: bool = False,
+        self, aid: Aid, folder: Folder, config: Config, rig: Rig, scene_config: Config | None = None
     ) -> None:
-        self.aid, self.folder = aid, Folder(folder)
-        self.hardware = Hardware(aid, self.folder, config, rig, scene_config or config, on_scene)
+        self.aid, self.folder = aid, folder
+        self.hardware = Hardware(aid, self.folder, config, rig, scene_config or config)
         self.fitter = Fitter(aid, self.folder, self.hardware.restart)
         self.comparison = Comparison(aid, self.folder)
         self.revision = 0

@@ -1,18 +1,18 @@
 """Fitting the program in use: prescribing, fine-tuning, undoing and saving."""
 
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from otoloop.config import Config
 from otoloop.config.fitting import TARGET_LEVELS_DB_SPL, Fitting
 from otoloop.config.model import MAIN
+from otoloop.config.real_ear import Curve
 from otoloop.console.aid import Aid, BusyError
-from otoloop.console.folder import NAME, Folder
+from otoloop.console.folder import Folder
+from otoloop.console.uploads import uploaded
 from otoloop.errors import OtoloopError
 from otoloop.files import write_text
 from otoloop.settings import merged, to_yaml, validated
@@ -34,26 +34,41 @@ class Fitter:
         self._aid, self._folder, self._restart = aid, folder, restart
         self._earlier: deque[_Earlier] = deque(maxlen=UNDO_STEPS)
         self._rule: str | None = None
+        self._mapped: tuple[Config, dict[str, dict[str, Any]]] | None = None
 
     def describe(self) -> dict[str, Any]:
         from otoloop.fitting.adjusting import band_gains_db
         from otoloop.fitting.rules import RULES
 
         fitting = self._aid.session.state.config.fitting
+        ears = fitting.ears if fitting else {}
         return {
             "rules": list(RULES),
             "rule": self._rule,
             "levels_db_spl": TARGET_LEVELS_DB_SPL,
-            "thresholds_db_hl": {},
+            "thresholds_db_hl": {
+                side: _by_hz(bands.thresholds_db_hl)
+                for side, bands in ears.items()
+                if bands.thresholds_db_hl
+            },
             "can_undo": bool(self._earlier),
             "ears": {
                 side: {
                     "frequencies_hz": bands.frequencies_hz,
                     "gains_db": band_gains_db(bands).round(2).tolist(),
                 }
-                for side, bands in (fitting.ears if fitting else {}).items()
+                for side, bands in ears.items()
             },
         }
+
+    def speech_maps(self) -> dict[str, dict[str, Any]]:
+        """They take a while, so every page that asks about one configuration gets the same."""
+        from otoloop.fitting.speech_map import speech_maps
+
+        config = self._aid.session.state.config
+        if self._mapped is None or self._mapped[0] != config:
+            self._mapped = config, speech_maps(config)
+        return self._mapped[1]
 
     def prescribe(
         self, thresholds: Mapping[str, Mapping[str, float]], rule: str | None
@@ -102,14 +117,14 @@ class Fitter:
 
     def save(self, name: str | None) -> str:
         place = self._folder.new(name, "aid", ".yaml")
-        config = self._aid.session.changed_config().updated({"format": 1})
+        config = self._aid.changed_config().updated({"format": 1})
         write_text(place, to_yaml(config, only_set=True))
         return place.name
 
     @contextmanager
     def _undoable(self) -> Iterator[_Earlier]:
         session = self._aid.live()
-        yield (now := _Earlier(session.changed_config(), session.state.program, self._rule))
+        yield (now := _Earlier(self._aid.changed_config(), session.state.program, self._rule))
         self._earlier.append(now)
 
     def _use(self, fitting: Fitting | None, program: str, whole: Callable[[], Config]) -> None:
@@ -147,17 +162,12 @@ def read_upload(
     from otoloop.fitting.audiogram import Audiogram
     from otoloop.fitting.sources import read_source
 
-    suffix = PureWindowsPath(name).suffix
-    with tempfile.TemporaryDirectory(prefix="otoloop-") as folder:
-        file = Path(folder, f"upload{suffix}" if NAME.fullmatch(f"upload{suffix}") else "upload")
-        file.write_bytes(content)
-        try:
-            source = read_source(file, listener, table=False, no_response=no_response)
-        except OtoloopError as error:
-            raise OtoloopError(str(error).replace(str(file), name)) from None
+    with uploaded(content, name) as file:
+        source = read_source(file, listener, table=False, no_response=no_response)
     assert isinstance(source, Audiogram)
-    ears = {
-        side: {f"{hz:g}": db for hz, db in zip(ear.frequencies_hz, ear.values_db, strict=True)}
-        for side, ear in source.ears.items()
-    }
+    ears = {side: _by_hz(curve) for side, curve in source.ears.items()}
     return {"thresholds_db_hl": ears, "understood": source.understood.replace(str(file), name)}
+
+
+def _by_hz(curve: Curve) -> dict[str, float]:
+    return {f"{hz:g}": db for hz, db in zip(curve.frequencies_hz, curve.values_db, strict=True)}

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from otoloop.console.access import Access
 
-CHANGE, UPLOAD = "/api/change", "/api/audiogram/file"
+CHANGE, UPLOAD = "/api/change", "/file"  # how the path of an upload ends
 MOST_BYTES, MOST_UPLOAD_BYTES = 64 << 10, 2 << 20
 BODY_S = 10
 REQUESTS_A_SECOND, BURST_S = 200, 0.25
@@ -80,7 +80,8 @@ class Gate:
 
 async def _read_body(scope: Scope, receive: Receive) -> tuple[Receive, dict[str, Any]]:
     """Returns a `receive` that gives it again, as JSON unless it is an upload, and its keys."""
-    most = MOST_UPLOAD_BYTES if scope["path"] == UPLOAD else MOST_BYTES
+    is_upload = scope["path"].endswith(UPLOAD)
+    most = MOST_UPLOAD_BYTES if is_upload else MOST_BYTES
     body = b""
     try:
         async with asyncio.timeout(BODY_S):
@@ -90,7 +91,7 @@ async def _read_body(scope: Scope, receive: Receive) -> tuple[Receive, dict[str,
     except TimeoutError:
         raise _RefusedError(408, f"This request took over {BODY_S} s to arrive.") from None
     data = {}
-    if scope["path"] != UPLOAD:
+    if not is_upload:
         data = _parsed(body)
         body = json.dumps(data).encode()
         MutableHeaders(scope=scope)["content-type"] = "application/json"

@@ -32,7 +32,8 @@ PROGRAMS = ("directional", "speech-in-noise")
 
 def default_aid(overrides: Mapping[str, Any]) -> Config:
     """Two ears of two microphones, with each of PROGRAMS that the overrides allow."""
-    config = load_config("default", {"ears": 2, "microphones": 2, **overrides})
+    ears = {} if load_config("default", overrides).fitting else {"ears": 2}
+    config = load_config("default", {**ears, "microphones": 2, **overrides})
     for name in PROGRAMS:
         with suppress(OtoloopError):
             wider = config.updated({"programs": {name: {"like": MAIN, "stages": [name]}}})

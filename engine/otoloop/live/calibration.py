@@ -16,6 +16,7 @@ FullScale = Annotated[float, Field(ge=40, le=180)]
 
 AGREEING_DB = 1.5
 LEVELS_APART_DB = 5
+READINGS_DB_SPL = 25, 140  # that a person may give
 CALIBRATOR_DB_SPL = 94  # the lowest that one makes, so that a wrong switch only lowers the gain
 # In the open, a microphone hears less of the receiver than a coupler does.
 LOUDEST_ECHO_DB = 6

@@ -94,6 +94,10 @@ class Rig(Settings):
         inputs = self.ear_inputs(2 if self.input_channels and len(outputs) == 1 else 1)
         return [Earpiece(*ear) for ear in zip(inputs, outputs, strict=False)]
 
+    def one_ear(self, index: int) -> "Rig":
+        inputs, output = self.earpieces()[index]
+        return self.model_copy(update={"input_channels": (inputs,), "output_channels": (output,)})
+
 
 def _by_ear(channels: tuple[int | tuple[int, ...], ...], microphones: int) -> EarInputs:
     """A plain list of four or six is two ears', and one of three is one ear's. Two: either."""

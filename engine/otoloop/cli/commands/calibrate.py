@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 WARNING = "Calibration is done OUT OF THE EAR: it plays a tone whose level is not yet known."
-READINGS_DB_SPL = 25, 140
 SIDES = "left", "right"
 COUPLERS = dict.fromkeys(("2cc", "2cm3", "ha2", "603185"), "2cc")
 COUPLERS |= dict.fromkeys(("711", "60711", "603184", "earsimulator"), "711")
@@ -182,8 +181,7 @@ def _one_ear(profile: "Rig", ear: str | None) -> "Rig":
         raise OtoloopError(f"--ear takes left or right, not '{ear}'.")
     if SIDES.index(side) >= len(earpieces):
         raise OtoloopError("This rig has one ear so far. Name the other's --inputs and --outputs.")
-    inputs, output = earpieces[SIDES.index(side)]
-    return profile.model_copy(update={"input_channels": (inputs,), "output_channels": (output,)})
+    return profile.one_ear(SIDES.index(side))
 
 
 def _side(profile: "Rig", one_ear: "Rig") -> str:
@@ -252,6 +250,8 @@ def _guide(driver: "Driver", calibration: "EarCalibration") -> None:
 
 
 def _checked(reading_db_spl: float) -> float:
+    from otoloop.live.calibration import READINGS_DB_SPL
+
     low, high = READINGS_DB_SPL
     if not low <= reading_db_spl <= high:
         raise OtoloopError(

@@ -38,6 +38,7 @@ def console_command(
     from otoloop.console import scene
     from otoloop.console.aid import Aid
     from otoloop.console.console import Console
+    from otoloop.console.folder import Folder
     from otoloop.console.server import listen, serving
     from otoloop.errors import OtoloopError
     from otoloop.live.ending import ending_well
@@ -48,13 +49,14 @@ def console_command(
     if on_scene and hardware != rig_options.Hardware():
         raise OtoloopError("The options that describe a device need --device or --rig as well.")
     resolved = load_config(config or "default", overrides)
-    in_scene = resolved if config or not on_scene else scene.default_aid(overrides)
+    in_scene = resolved if config else scene.default_aid(overrides)
     notes: list[str] = []  # only queued: a blocked terminal must not hold up the control thread
     aid, stopping = Aid(notes.append), threading.Event()
-    console = Console(aid, server.folder, resolved, profile, in_scene, on_scene)
+    folder = Folder(server.folder)
     with listen(server.host, server.port) as listener, ending_well():
         try:
             aid.start(in_scene if on_scene else resolved, None if on_scene else profile)
+            console = Console(aid, folder, resolved, profile, in_scene)
             with serving(console, listener, server.host) as address, ending_well(stopping.set):
                 if json:
                     print_json(

@@ -123,11 +123,12 @@ def _enter_serving(
 ) -> None:
     from otoloop.console.aid import Aid
     from otoloop.console.console import Console
+    from otoloop.console.folder import Folder
     from otoloop.console.server import listen, serving
 
-    listener = stack.enter_context(listen(server.host, server.port))
+    folder, listener = Folder(server.folder), stack.enter_context(listen(server.host, server.port))
     if stack.enter_context(session).opened:
-        console = Console(Aid.around(session), server.folder, session.config, session.rig)
+        console = Console(Aid.around(session), folder, session.config, session.rig)
         address = stack.enter_context(serving(console, listener, server.host))
         print(f"The console is at {address}", file=out, flush=True)
         if address.warning:

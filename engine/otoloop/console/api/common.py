@@ -6,9 +6,13 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
+from otoloop.console.aid import BusyError
 from otoloop.console.console import Console
+from otoloop.console.gate import MOST_UPLOAD_BYTES
 from otoloop.console.lanes import Lane
 from otoloop.files import to_json
+
+FILE = {"content": {"application/octet-stream": {"schema": {"maxLength": MOST_UPLOAD_BYTES}}}}
 
 
 class Body(BaseModel):
@@ -47,3 +51,14 @@ async def act(console: Console, lane: Lane, job: Callable[..., Any], *arguments:
         return await lane.run(job, *arguments)
     finally:
         console.revision += 1
+
+
+def refuse_while_comparing(console: Console) -> None:
+    if console.comparison.trial:
+        raise BusyError("A comparison is under way. End it first.")
+
+
+async def act_unless_comparing(console: Console, job: Callable[..., Any], *arguments: Any) -> Any:
+    """For slow work that would spoil a comparison."""
+    refuse_while_comparing(console)
+    return await act(console, console.work, job, *arguments)

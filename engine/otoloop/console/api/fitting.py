@@ -1,20 +1,27 @@
 """Audiograms, prescriptions and fine-tuning."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from otoloop.config.fitting import MAX_BAND_GAIN_DB
-from otoloop.console.aid import BusyError
-from otoloop.console.api.common import Applied, Body, Done, Named, Saved, act
+from otoloop.console.api.common import (
+    FILE,
+    Applied,
+    Body,
+    Done,
+    Named,
+    Saved,
+    act,
+    act_unless_comparing,
+    refuse_while_comparing,
+)
 from otoloop.console.console import Console
 from otoloop.console.fitter import read_upload
-from otoloop.console.gate import MOST_UPLOAD_BYTES
 
 Side = Literal["left", "right"]
 Thresholds = Annotated[dict[str, float], Field(description="dB HL by frequency in Hz.")]
-FILE = {"content": {"application/octet-stream": {"schema": {"maxLength": MOST_UPLOAD_BYTES}}}}
 
 
 class Prescription(Body):
@@ -57,36 +64,37 @@ class Audiogram(BaseModel):
 def router(console: Console) -> APIRouter:
     routes, fitter = APIRouter(tags=["fitting"]), console.fitter
 
-    def check_open() -> None:
-        if console.comparison.trial:
-            raise BusyError("A comparison is under way. End it first.")
-
     @routes.get("/fitting")
     async def fitting() -> Described:
         """The gains of the program in use, and the rules that there are."""
-        check_open()
+        refuse_while_comparing(console)
         return Described(**await console.reading.run(fitter.describe))
+
+    @routes.get("/fitting/speech-map")
+    async def speech_map() -> dict[str, dict[str, Any]]:
+        """By side, the speech map of the program in use, as `otoloop verify --json` gives it."""
+        refuse_while_comparing(console)
+        return await console.reading.run(fitter.speech_maps)
 
     @routes.post("/fitting/prescribe")
     async def prescribe(request: Prescription) -> Notes:
         """Fit the program in use. The first fitting, or one for other ears, restarts the aid and
         goes to every program."""
-        check_open()
         ears = {side: ear for side, ear in request.model_dump(exclude={"rule"}).items() if ear}
-        return Notes(notes=await act(console, console.work, fitter.prescribe, ears, request.rule))
+        return Notes(
+            notes=await act_unless_comparing(console, fitter.prescribe, ears, request.rule)
+        )
 
     @routes.post("/fitting/gain")
     async def adjust_gain(request: Adjustment) -> Applied:
         """Set one band's gain at one input level."""
-        check_open()
         values = request.model_dump()
-        return Applied(sample=await act(console, console.work, lambda: fitter.adjust(**values)))
+        return Applied(sample=await act_unless_comparing(console, lambda: fitter.adjust(**values)))
 
     @routes.post("/fitting/undo")
     async def undo() -> Done:
         """Take back the last prescription or gain."""
-        check_open()
-        await act(console, console.work, fitter.undo)
+        await act_unless_comparing(console, fitter.undo)
         return Done()
 
     @routes.post("/config")

@@ -1,13 +1,12 @@
 """Choosing, checking and calibrating a device, and starting and stopping the aid."""
 
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from otoloop.console.aid import BusyError
-from otoloop.console.api.common import Body, Done, Named, Saved, act
+from otoloop.console.api.common import Body, Done, Named, Saved, act, act_unless_comparing
 from otoloop.console.console import Console
 from otoloop.errors import OtoloopError
 from otoloop.live.doctor import Check
@@ -27,9 +26,17 @@ class Choice(Body):
     output_channels: str | list[int] | None = None
 
 
+class Ear(BaseModel):
+    inputs: list[int]
+    output: int
+
+
 class Chosen(BaseModel):
     on_scene: bool
     rig: Rig
+    earpieces: list[Ear] = Field(description="Left first.")
+    in_doubt: list[int] = Field(description="Inputs whose one reading needs a second.")
+    profile: Path | None = Field(description="Where calibrations made here are stored.")
 
 
 class Listed(BaseModel):
@@ -57,15 +64,17 @@ class Measured(Saved):
 def router(console: Console) -> APIRouter:
     routes, hardware = APIRouter(prefix="/rig", tags=["rig"]), console.hardware
 
-    async def step(job: Any, *arguments: Any) -> Any:
-        if console.comparison.trial:
-            raise BusyError("A comparison is under way. End it first.")
-        return await act(console, console.work, job, *arguments)
-
     @routes.get("")
     async def rig() -> Chosen:
         """The chosen device's profile, with its limits and calibration."""
-        return Chosen(on_scene=hardware.on_scene, rig=hardware.rig)
+        rig = hardware.rig
+        return Chosen(
+            on_scene=hardware.on_scene,
+            rig=rig,
+            earpieces=[Ear(**each._asdict()) for each in rig.earpieces()],
+            in_doubt=[entry.input_channel for entry in rig.calibration if entry.mic_in_doubt],
+            profile=hardware.profile,
+        )
 
     @routes.get("/devices")
     async def devices() -> Devices:
@@ -84,7 +93,7 @@ def router(console: Console) -> APIRouter:
             hardware.choose(None if choice.device is None else choice.model_dump())
             console.fitter.forget()
 
-        await step(job)
+        await act_unless_comparing(console, job)
         return Done()
 
     @routes.post("/start")
@@ -96,17 +105,17 @@ def router(console: Console) -> APIRouter:
     @routes.post("/stop")
     async def stop() -> Done:
         """Fade out, and free the device."""
-        await step(console.aid.stop)
+        await act_unless_comparing(console, console.aid.stop)
         return Done()
 
     @routes.post("/check")
     async def check() -> Checks:
         """Stop the aid, and check the device as `otoloop doctor` does."""
-        return Checks(checks=await step(hardware.check))
+        return Checks(checks=await act_unless_comparing(console, hardware.check))
 
     @routes.post("/measure")
     async def measure_path(request: Named) -> Measured:
         """Stop the aid, and measure the feedback path as `otoloop measure` does."""
-        return Measured(**await step(hardware.measure, request.name))
+        return Measured(**await act_unless_comparing(console, hardware.measure, request.name))
 
     return routes

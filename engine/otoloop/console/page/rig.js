@@ -106,6 +106,7 @@ export function rigScreen() {
   const side = h("div.column", recordingCard(), pathCard(), filesCard());
   const screen = h("div.screen.rig", card("Set up", null, steps), side);
   let device;
+  watch(isLive, (status) => isLive(status) && calibrate.lapse());
   whileShown(screen, async () => {
     try {
       const chosen = await get("rig");
