@@ -74,6 +74,7 @@ class Fitter:
         self, thresholds: Mapping[str, Mapping[str, float]], rule: str | None
     ) -> list[str]:
         """Returns what `otoloop fit` would note."""
+        from otoloop.fitting.headroom import undercut_notes
         from otoloop.fitting.prescribe import fit, rule_for
         from otoloop.fitting.sources import read_source
         from otoloop.fitting.summary import fit_notes
@@ -87,7 +88,8 @@ class Fitter:
             assert fitted.fitting
             self._use(fitted.fitting, now.program, lambda: _refitted(now.config, fitted))
             self._rule = rule
-        return fit_notes(fitted, source)
+        limited = self._aid.session.state.config
+        return fit_notes(fitted, source) + undercut_notes(limited, "The rig's profile sets them.")
 
     def adjust(
         self, side: str, frequency_hz: float, level_db_spl: float, gain_db: float, together: bool

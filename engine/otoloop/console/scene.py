@@ -91,7 +91,7 @@ class Scene:
             microphones=config.microphones,
         )
         acoustics.use_path(self.setting.telephone)
-        rig = Rig(calibration=acoustics.calibration(_Host.name))
+        rig = Rig(calibration=acoustics.calibration(_Host.name, config.fitted))
         return _Host(acoustics, rig, (self._block,), paced=True)
 
     def change(self, setting: Setting) -> None:
@@ -128,5 +128,5 @@ def _sound(name: str, ears: int, microphones: int, rate_hz: int) -> Samples:
     elif name == "restaurant":
         from otoloop.demo.restaurant import restaurant
 
-        sound = restaurant(ears, microphones)[: len(sound)]
+        sound = restaurant(ears, microphones).heard[: len(sound)]
     return resample(sound, SOUND_RATE_HZ, rate_hz)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from os.path import lexists
 from pathlib import PurePath
 from typing import Any
 
@@ -65,7 +66,9 @@ def _without_files(copies: WorkingCopies, name: str, value: Any) -> Any:
         path = PurePath(text.strip())
         if is_code(text) and path.name in running:
             return running[path.name]
-        if key != "name" and (key == "start_path" or path.suffix or len(path.parts) > 1):
+        is_part = key in ("", "stage", "rule")  # whose bare names are never opened
+        is_file = path.suffix or len(path.parts) > 1 or (not is_part and lexists(text.strip()))
+        if key != "name" and (key == "start_path" or is_file):
             raise OtoloopError(f"'{text}' names a file, which this request may not do.")
         return text
 

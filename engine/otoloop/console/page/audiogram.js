@@ -9,8 +9,8 @@ const SIDES = ["right", "left"];
 const USUAL_HZ = [250, 500, 1000, 1500, 2000, 3000, 4000, 6000, 8000];
 const [LOWEST, HIGHEST] = [-20, 120];
 const EXAMPLE = {
-  right: { 250: 20, 500: 25, 1000: 30, 2000: 45, 4000: 55, 8000: 60 },
-  left: { 250: 25, 500: 30, 1000: 40, 2000: 50, 4000: 65, 8000: 70 },
+  right: { 250: 15, 500: 20, 1000: 25, 2000: 35, 4000: 40, 6000: 45, 8000: 50 },
+  left: { 250: 25, 500: 30, 1000: 35, 2000: 45, 4000: 50, 6000: 50, 8000: 60 },
 };
 
 const symbol = (side, x, y) =>
@@ -80,7 +80,7 @@ export function audiogram() {
     edited();
   }
 
-  const pen = viewChoice("Ear to mark", [["right", "◯ Right"], ["left", "✕ Left"]], () => {});
+  const pen = viewChoice("Ear to mark", [["right", "○ Right"], ["left", "✕ Left"]], () => {});
   pen.classList.add("pen");
   plot.element.onclick = (event) => {
     const { x, db } = plot.point(event);

@@ -15,7 +15,7 @@ function labelled(name) {
   return { label: capital(words.replaceAll("_", " ")), unit: UNITS[unit] ?? "" };
 }
 
-/** A meter declares no range, so its bar spans what it has read so far. */
+/** A meter declares no range, so its bar runs from zero, within what it has read so far. */
 function meter(stage, name) {
   const { label, unit } = labelled(name);
   const [bar, number] = [h("b"), h("span.value")];
@@ -24,7 +24,8 @@ function meter(stage, name) {
     const value = meters[`${stage}.${name}`];
     if (value == null) return;
     [low, high] = [Math.min(low, value), Math.max(high, value)];
-    bar.style.scale = `${(value - low) / (high - low)} 1`;
+    bar.style.translate = `${(100 * -low) / (high - low)}%`;
+    bar.style.scale = `${value / (high - low)} 1`;
     if (performance.now() < due) return;
     due = performance.now() + 250;
     setText(number, `${fixed(value, Math.abs(value) < 10 && !unit ? 2 : 1)} ${unit}`);

@@ -45,7 +45,7 @@ export function chart(description, { x, y, series }) {
     const { glyph } = renderer;
     renderer.level = "overlay"; // a layer of its own, so that the axes are not painted again
     const swatch = h(`i.${each.band ? "band" : (each.dots ?? (each.dashed ? "dashed" : "solid"))}`);
-    parts.set(each.name, { each, source, glyph, swatch, key: each.label && h("span", swatch, each.label) });
+    parts.set(each.name, { each, source, glyph, swatch, key: each.label && h("span", { hidden: true }, swatch, each.label) });
   }
 
   const paint = () => {

@@ -37,7 +37,10 @@ export function gainSlider() {
   };
   const mostRise = () => (state.status.scene ? Infinity : MOST_RISE_DB);
   const element = slider({ label: "Gain", low: -20, high: 50, step: 1, unit: "dB", write, mostRise });
-  on("status", (status) => element.show(Math.max(...status.set_gains_db)));
+  on("status", (status) => {
+    element.show(Math.max(...status.set_gains_db));
+    setText(element.querySelector(".label"), status.fitted ? "Volume" : "Gain");
+  });
   return element;
 }
 

@@ -126,6 +126,10 @@ function figures() {
       cells[i].classList.toggle("warns", Boolean(warns));
     }),
   );
+  watch(
+    (status) => status.fitted,
+    ({ fitted }) => setText(cells[0].firstChild, fitted ? "Volume" : "Gain"),
+  );
   return h("dl.figures", cells);
 }
 

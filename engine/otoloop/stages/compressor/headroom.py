@@ -15,12 +15,14 @@ UNLIMITED_DB_SPL = 150  # a full scale that no fitting reaches
 
 
 def undercut_notes(config: Config, advice: str = "The limiter section sets them.") -> list[str]:
-    """One for each program whose fitting the limiter holds down, in the ear where it does most."""
-    notes = []
+    """One for each program whose fitting the limiter holds down, unless it repeats an earlier."""
+    notes, seen = [], []
     for name in (None, *config.programs):
         program = config.program(name) if name else config
-        if not program.fitting:
+        sound = program.fitting, program.limiter, program.forward.gain_db
+        if not program.fitting or sound in seen:
             continue
+        seen.append(sound)
         ceiling_db_spl = program.limiter.ceiling_dbfs + program.calibration.receiver_db_spl
         most_db_spl = max(max(ear.max_output_db_spl) for ear in program.fitting.ears.values())
         losses_db = {
