@@ -91,9 +91,7 @@ def page_rate(address):
             return frames;
         }}""")
         each_ms = 1000 * (busy_s() - before) / frames
-    print(
-        f"The page drew {frames / 10:.1f} frames a second, at {each_ms:.1f} ms of its thread each.\n"
-    )
+    print(f"The page drew {frames / 10:.1f} frames a second, in {each_ms:.1f} ms of CPU each.\n")
 
 
 def main():

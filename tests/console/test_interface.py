@@ -48,10 +48,9 @@ def test_changes_are_recorded_at_the_samples_that_the_replies_give(client, tmp_p
     )
     take = tmp_path / "take-1"
     events = [json.loads(line) for line in (take / "events.jsonl").read_text().splitlines()]
-    first = json.loads((take / "recording.json").read_text()).get("first_sample", 0)
     found = [next(e["sample"] for e in events if (e["name"], e["value"]) == c) for c in changes]
-    assert np.ptp(np.subtract(samples, found)) == 0, first
-    assert replay(take).exact
+    assert np.ptp(np.subtract(samples, found)) == 0  # a recording counts from its own start
+    assert replay(take).whole
 
 
 def test_the_stream_shows_the_true_path_and_the_status_says_what_holds_the_gain(client):
@@ -139,15 +138,21 @@ def test_a_blind_comparison_hides_the_program_and_logs_the_truth(client):
 
 
 def test_the_learned_path_is_saved_at_true_gain(client):
+    client.change("gain_db", 22)
+    until(
+        lambda: client.status()["margins_db"][0] > 12 and client.status()["ears"][0]["gain_db"] > 21
+    )
     file = client.folder / client.post("path")["name"]
-    assert stable_gain_db(read_paths(str(file), 16_000).taps[:, 0]) == pytest.approx(
+    assert stable_gain_db(read_paths(str(file), 16_000, 1).taps[:, 0]) == pytest.approx(
         STABLE_DB, abs=4
     )
 
 
 def test_the_description_covers_the_status_and_the_manual_covers_the_routes(client):
     described = client.send("GET", "/openapi.json").data
-    assert set(described["components"]["schemas"]["Status"]["properties"]) == set(client.status())
+    assert set(described["components"]["schemas"]["ConsoleStatus"]["properties"]) == set(
+        client.status()
+    )
     for path, methods in described["paths"].items():
         for method in methods:
             assert f"`{method.upper()} {path}`" in DOCS.read_text(encoding="utf-8")

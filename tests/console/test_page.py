@@ -12,6 +12,12 @@ from live.rigs import lacking, until
 QUIET = "gpu", "quic", "background-networking", "component-update", "sync"
 MARKUP = "<img src=x onerror=alert(1)>"
 AID = {"microphones": 2, "programs": {MARKUP: {"like": "main", "stages": ["directional"]}}}
+WATCH_PLAYBACK = """
+const start = AudioBufferSourceNode.prototype.start;
+AudioBufferSourceNode.prototype.start = function (when) {
+  window.played = Math.max(window.played ?? 0, ...this.buffer.getChannelData(0));
+  start.call(this, when);
+};"""
 
 
 @pytest.fixture
@@ -38,13 +44,14 @@ def test_a_first_visit(browser, tmp_path):
 
     with ExitStack() as stack:
         client = stack.enter_context(console(tmp_path, AID))
+        page.add_init_script(WATCH_PLAYBACK)
         page.goto(str(client.address))
         page.wait_for_function(
-            """() => Object.values([...Bokeh.index].map((view) => view.model.renderers.at(-1)))
-                .filter((line) => line.data_source.data.x.length > 50).length === 2"""
+            """() => Bokeh.index.roots.map((view) => view.model.renderers?.at(-1))
+                .filter((line) => line?.data_source.data.x.length > 50).length === 2"""
         )
         button("Listen").click()
-        until(lambda: page.wait_for_timeout(20) or button("Stop listening").count())
+        page.wait_for_function("() => window.played > 0.001")
 
         # The space bar mutes wherever the focus is, and presses nothing else.
         page.get_by_role("switch", name="Telephone").focus()
@@ -91,10 +98,11 @@ def test_a_first_visit(browser, tmp_path):
         expect(point).to_have_attribute("aria-valuenow", str(round(before)))
 
         page.get_by_role("link", name="Rig").click()
-        button("Save the learned one").click()
+        button("Record").click()
+        button("Stop recording").click()
         with page.expect_download() as download:
-            page.get_by_role("link", name="learned-path-1.wav").click()
-        assert download.value.path().read_bytes()[:4] == b"RIFF"
+            page.get_by_role("link", name="take-1").click()
+        assert download.value.path().read_bytes()[:4] == b"PK\3\4"
 
         stack.close()
         expect(page.get_by_role("alert")).to_contain_text("No connection")

@@ -15,6 +15,7 @@ from otoloop.live.driver import StoppedError
 from otoloop.live.rig import Rig
 from otoloop.live.routing import route
 from otoloop.live.session import Session
+from otoloop.settings import validated
 
 ALIGNING_S = 10
 
@@ -33,7 +34,7 @@ class Aid:
         self.scene = Scene()
         self.config: Config | None = None  # to start with next; None if the session is a guest
         self.rig: Rig | None = None  # None for the scene
-        self.muted = False
+        self.muted = False  # in any ear; the next session starts so in both
         self.activity: str | None = None  # what goes on while no session runs
         self.fault: str | None = None
         self._note = note
@@ -65,23 +66,23 @@ class Aid:
 
     def mute(self, muted: Any, ear: int | None = None) -> Change | None:
         """It waits for nothing, and also ends a rig's probes. Returns None if no session runs."""
+        if muted not in (True, False):
+            raise OtoloopError(f"mute is true or false, not '{muted}'.")
         with self._lock:
-            if muted is True:
+            if muted:
+                self.muted = True
                 self._interrupted.set()
-            # While it starts, `_open` says whether the session would hear it.
-            if self.session.running and (self.activity is None or self._open):
-                change = self.session.submit("mute", muted, ear, trusted=False)
-            elif isinstance(muted, bool):
-                change = None
-            else:
-                raise OtoloopError(f"mute is true or false, not '{muted}'.")
-            self.muted = bool(muted) or (self.muted and ear is not None)
-            return change
+            elif ear is None:
+                self.muted = False
+            if self.session.running and (self._open or not self.restartable):
+                return self.session.submit("mute", bool(muted), ear, trusted=False)
+            return None
 
     def changed_config(self) -> Config:
         """With the changes made so far, and without any `limiter` that `start` was given."""
         changed = self.session.changed_config()
-        return changed.model_copy(update={"limiter": (self.config or changed).limiter})
+        own = (self.config or changed).model_dump(include={"limiter"}, exclude_unset=True)
+        return validated(Config, changed.model_dump(exclude={"limiter"}, exclude_unset=True) | own)
 
     def start(self, config: Config, rig: Rig | None, limiter: Limiter | None = None) -> None:
         """Run it on the rig, or in the scene, and under any further limits."""

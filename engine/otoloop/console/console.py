@@ -24,8 +24,9 @@ class Console:
         self.changes = Lane("changes")  # which take milliseconds
         self.work = Lane("work")  # which may take seconds, or restart the aid
         self.reading = Lane("reading")  # which changes nothing
+        self.analysis = Lane("analysis")  # which changes nothing, and may take seconds
         self.drawing = Lane("drawing")
 
     def close(self) -> None:
-        for lane in (self.changes, self.work, self.reading, self.drawing):
+        for lane in (self.changes, self.work, self.reading, self.analysis, self.drawing):
             lane.close()

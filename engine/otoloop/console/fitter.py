@@ -74,10 +74,10 @@ class Fitter:
         self, thresholds: Mapping[str, Mapping[str, float]], rule: str | None
     ) -> list[str]:
         """Returns what `otoloop fit` would note."""
-        from otoloop.fitting.headroom import undercut_notes
         from otoloop.fitting.prescribe import fit, rule_for
         from otoloop.fitting.sources import read_source
         from otoloop.fitting.summary import fit_notes
+        from otoloop.stages.compressor.headroom import undercut_notes
 
         if not thresholds:
             raise OtoloopError("Enter thresholds for the left ear, the right, or both.")

@@ -15,6 +15,7 @@ from otoloop.live.doctor import Check, examine
 from otoloop.live.portaudio import Device
 from otoloop.live.profiles import store_calibration
 from otoloop.live.rig import Rig, load_rig
+from otoloop.settings import validated
 from otoloop.sound import write_sound
 
 
@@ -35,7 +36,7 @@ class Hardware:
 
     def choose(self, keys: Mapping[str, Any] | None) -> None:
         """Stop the aid, and take a device, or with None the scene. No gain is carried over."""
-        rig = self.rig if keys is None else load_rig(self.rig.model_copy(update=keys))
+        rig = validated(Rig, self.rig.model_dump(exclude_unset=True) | dict(keys or {}))
         self._aid.stop()
         self.rig, self.on_scene = rig, keys is None
         self._aid.config = self._scene_config if self.on_scene else self._config

@@ -37,13 +37,15 @@ class Plots:
         ears = []
         for ear, levels in enumerate(status.ears):
             estimate = session.feedback_estimate(ear)
-            if estimate.any():
+            probed = session.probed_path(ear)
+            # At low gain the canceller subtracts little or nothing, whatever the path.
+            if np.linalg.norm(estimate) > np.linalg.norm(probed) / 2:
                 source, path = "canceller", estimate
                 self._learned[ear] = (tap, status.realignments), estimate
             elif (last := self._learned.get(ear)) and last[0] == (tap, status.realignments):
                 source, path = "earlier", last[1]
             else:
-                source, path = "probe", session.probed_path(ear)
+                source, path = "probe", probed
             forward_db = state.gain_db(ear, hz) + levels.gain_db - state.gains_db[ear]
             loop = {"estimated": path}
             if true is not None:

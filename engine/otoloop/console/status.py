@@ -38,7 +38,7 @@ class StageStatus:
 
 
 @dataclass(frozen=True)
-class Status(LiveStatus):
+class ConsoleStatus(LiveStatus):
     """`state` is running, muted, aligning, silent, stopped, starting, checking, calibrating or
     measuring. During a blind comparison `program`, `stages` and `meters` are empty."""
 
@@ -72,7 +72,7 @@ def read_status(console: "Console") -> dict[str, Any]:
     if blind:
         own |= {"program": "", "meters": {}}
     sides = list(config.fitting.ears) if config.fitting else ["left", "right"][: config.ears]
-    status = Status(
+    status = ConsoleStatus(
         **own,
         sample=round(live.seconds * config.rate_hz),
         rate_hz=config.rate_hz,

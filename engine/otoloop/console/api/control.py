@@ -12,7 +12,7 @@ from otoloop.console import scene
 from otoloop.console.aid import BusyError
 from otoloop.console.api.common import Applied, Body, act, reply
 from otoloop.console.console import Console
-from otoloop.console.status import Status, read_status
+from otoloop.console.status import ConsoleStatus, read_status
 from otoloop.live.changes import NAMES
 
 POLL_S, MUTE_REPLY_S = 0.002, 2
@@ -33,7 +33,7 @@ class SceneChange(Body):
 def router(console: Console) -> APIRouter:
     routes, aid = APIRouter(tags=["control"]), console.aid
 
-    @routes.get("/status", response_model=Status)
+    @routes.get("/status", response_model=ConsoleStatus)
     async def status() -> Response:
         """The whole state."""
         return reply(read_status(console))

@@ -49,7 +49,11 @@ def router(console: Console) -> APIRouter:
         """Save the feedback path that the canceller has learned, as a WAV."""
 
         def job() -> str:
-            aid.live().save_path(place := folder.new(request.name, "learned-path", ".wav"))
+            if not aid.live().feedback_estimate().any():
+                raise BusyError(
+                    "The canceller is off, or has met no feedback at this gain. Measure the path."
+                )
+            aid.session.save_path(place := folder.new(request.name, "learned-path", ".wav"))
             return place.name
 
         return Saved(name=await act(console, console.work, job))
@@ -70,7 +74,7 @@ def router(console: Console) -> APIRouter:
         if aid.running and aid.session.status().recording == place:
             raise BusyError("That recording is still being made. Stop it first.")
         headers = {"content-disposition": f"attachment; filename*=utf-8''{quote(name)}.zip"}
-        archive = await console.reading.run(_zipped, place)
+        archive = await console.analysis.run(_zipped, place)
         return StreamingResponse(_chunks(archive), headers=headers, media_type="application/zip")
 
     return routes

@@ -74,7 +74,7 @@ def router(console: Console) -> APIRouter:
     async def speech_map() -> dict[str, dict[str, Any]]:
         """By side, the speech map of the program in use, as `otoloop verify --json` gives it."""
         refuse_while_comparing(console)
-        return await console.reading.run(fitter.speech_maps)
+        return await console.analysis.run(fitter.speech_maps)
 
     @routes.post("/fitting/prescribe")
     async def prescribe(request: Prescription) -> Notes:
@@ -111,6 +111,6 @@ def router(console: Console) -> APIRouter:
     ) -> Audiogram:
         """Read the thresholds from a file, as `otoloop fit` does. It changes and keeps nothing."""
         given = await request.body(), name, listener or None, no_response or None
-        return Audiogram(**await console.reading.run(read_upload, *given))
+        return Audiogram(**await console.analysis.run(read_upload, *given))
 
     return routes

@@ -16,7 +16,7 @@ export function recordingCard() {
     if (!state.status.recording) return void (await post("recording/start", { name: name.input.value }));
     const saved = await post("recording/stop");
     name.input.value = "";
-    return `${saved.name} is saved. “otoloop replay” repeats it exactly.`;
+    return `Saved as ${saved.name}.`;
   };
   const addMark = async () => {
     const text = mark.input.value || "mark";

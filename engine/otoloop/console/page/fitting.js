@@ -51,11 +51,12 @@ export function fittingScreen() {
   let side = viewChoice("Ear", [["right", "Right"]], draw);
   const level = viewChoice("Input level", LEVELS.map((name, i) => [i, `${name} ${50 + 15 * i}`]), draw, 1);
 
-  const editor = gainEditor(async (frequency_hz, gain_db) => {
+  const commit = (frequency_hz, gain_db) => {
     const level_db_spl = fitting.levels_db_spl[level.value];
     const request = { side: side.value, frequency_hz, level_db_spl, gain_db, together };
-    if (!(await result.run(() => post("fitting/gain", request)))) load(state.status);
-  });
+    return result.run(() => post("fitting/gain", request));
+  };
+  const editor = gainEditor(commit, () => load(state.status));
   const linked = toggle("All levels", () => together, (wanted) => draw((together = wanted)), result);
   const undo = button("Undo", () => post("fitting/undo"), result);
   addEventListener("keydown", (event) => {

@@ -6,11 +6,12 @@ import { grid } from "./grid.js";
 const KEYS = { ArrowUp: 1, ArrowDown: -1, PageUp: 3, PageDown: -3 };
 const [LEAST_DB, MOST_DB] = [-40, 80];
 
-/** `commit(frequency_hz, gain_db)` is called for a point of the chosen level. */
-export function gainEditor(commit) {
+/** `commit(frequency_hz, gain_db)` is called for a point of the chosen level, then `settled()`. */
+export function gainEditor(commit, settled) {
   let ear = null; // { side, frequencies_hz, gains_db[level][band], levels_db_spl, level, together }
   let range = [40, -10];
   let dragged = null;
+  let [keyDown, unanswered] = [false, 0];
   const [lines, handles] = [svg("g"), svg("g")];
 
   function move(band, db) {
@@ -18,7 +19,11 @@ export function gainEditor(commit) {
     ear.gains_db.forEach((row, level) => (row[band] += ear.together || level === ear.level ? step : 0));
     plot.redraw();
   }
-  const send = (band) => commit(ear.frequencies_hz[band], ear.gains_db[ear.level][band]);
+  async function send(band) {
+    unanswered++;
+    await commit(ear.frequencies_hz[band], ear.gains_db[ear.level][band]);
+    if (!--unanswered) settled();
+  }
 
   function handle(band) {
     const parts = [svg("circle.reach", { r: 18 }), svg("circle", { r: 6.5 }), svg("text", { y: -13 })];
@@ -43,9 +48,14 @@ export function gainEditor(commit) {
       beside?.focus();
       if (!(event.key in KEYS)) return;
       event.preventDefault();
+      keyDown = true;
       move(band, ear.gains_db[ear.level][band] + KEYS[event.key]);
     };
-    element.onkeyup = (event) => event.key in KEYS && send(band);
+    element.onkeyup = () => {
+      if (keyDown) send(band);
+      keyDown = false;
+    };
+    element.addEventListener("focusout", element.onkeyup);
     return element;
   }
 
@@ -78,7 +88,7 @@ export function gainEditor(commit) {
   });
 
   function show(now) {
-    if (dragged) return;
+    if (dragged || keyDown || unanswered) return; // it is older than what the user sees
     ear = structuredClone(now);
     const all = ear.gains_db.flat();
     range = [10 * Math.ceil(Math.max(20, ...all) / 10 + 0.8), 10 * Math.floor(Math.min(0, ...all) / 10 - 0.4)];
