@@ -126,7 +126,7 @@ class Loop:
         config, start = self.engine.config, self.engine.sample
         statuses = np.empty((frames, config.ears), _STATUS)
         bands_db = np.zeros((frames, config.ears, lib.OTO_BANDS), np.float32)
-        stages_db = np.empty((frames, config.ears, POINTS), np.float32)
+        stages_db = np.zeros((frames, config.ears, 1), np.float32)  # widened if there are stages
         buffers = {name: _floats(signal) for name, signal in signals.items()}
         trace = {
             "statuses": ffi.from_buffer("oto_status[]", statuses),
@@ -149,8 +149,10 @@ class Loop:
                 end,
                 self.frame // HOP,
             )
-            for ear in range(config.ears):
-                stages_db[first:end, ear] = gains.at(ear, bands_db[first:end, ear])
+            if self.engine.state.chain.slots:
+                stages_db = stages_db.repeat(POINTS // stages_db.shape[2], axis=2)
+                for ear in range(config.ears):
+                    stages_db[first:end, ear] = gains.at(ear, bands_db[first:end, ear])
         return statuses, stages_db
 
     def _heard(self, receiver: Samples, emitted: Samples) -> tuple[Samples, dict[str, Values]]:

@@ -72,7 +72,7 @@ def _draw_dots(axes: "Axes", values: dict[Listener, float], index: int, label: s
     averages = [min(listener.averages_db_hl.values()) for listener in values]
     marker = MARKERS[index % len(MARKERS)]
     axes.plot(
-        averages, [*values.values()], marker, ms=3.5, alpha=0.7, mew=0, c=f"C{index}", label=label
+        averages, [*values.values()], marker, ms=4.5, alpha=0.7, mew=0, c=f"C{index}", label=label
     )
     axes.grid(alpha=0.25)
 

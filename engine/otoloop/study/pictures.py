@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MOST_AIDS = 30
 MOST_PANELS, WIDTH_IN = 6, 9
 DASHES, MARKERS = ("-", "--", ":"), "o^sDv"
-DRAWN = ("haspi", "listener_hasqi", "estoi", "usable_gain_db", "asg_db", "howl_ms", "hasqi")
+DRAWN = ("haspi", "listener_hasqi", "estoi", "usable_gain_db", "hasqi", "howl_ms", "asg_db")
 
 
 def look_of(index: int) -> dict[str, Any]:
