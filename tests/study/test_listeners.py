@@ -111,3 +111,10 @@ def test_only_a_changed_listener_is_redone_and_a_faulty_one_is_named(folder, mon
         sweep(study, "out", jobs=1)
     results = sweep(study, "out", overrides={"listeners.skip_faulty": True}, jobs=1)
     assert (results.reused, len(results.runs)) == (2, 3) and "left out: 1" in results.notes[0]
+
+
+@needs_scores
+def test_a_pause_is_not_scored():
+    sound = np.r_[SPEECH, SPEECH / 30]
+    result = loopback.run(sound, "free", "off", scores="stoi", excerpt_s=(0.8, 1.5))
+    assert result.summary["stoi"] is None and "is a pause" in result.notes[-1]

@@ -29,8 +29,10 @@ from otoloop.metrics.feedback import Values, howling
 from otoloop.metrics.listener import listener_scores
 from otoloop.metrics.scores import score
 from otoloop.sound import Samples, read_sound
+from otoloop.units import to_db
 
 EAR_NAMES = ("left", "right")
+PAUSE_DB = -15  # an excerpt this far under the sound's level holds nothing to understand
 
 
 @dataclass(repr=False)
@@ -70,7 +72,15 @@ class Result:
         """What failed, what was assumed of the inputs or done to them, and what took level."""
         taken = level_notes(self.frames, self.frame_s)
         paths = dict.fromkeys(self.paths.notes.assumed + self.paths.notes.read)
-        return [*self.engine_notes, *self.source.notes, *paths, *taken]
+        return [*self.engine_notes, *self.source.notes, *paths, *taken, *self.score_notes]
+
+    @property
+    def score_notes(self) -> list[str]:
+        if not self.scene.scores:
+            return []
+        level_db = to_db(self.excerpt["sound"].std(axis=0).max()) - self.source.level_dbfs
+        name = Path(self.source.name).name
+        return [f"The excerpt of {name} is a pause, so has no scores."] * bool(level_db < PAUSE_DB)
 
     @property
     def headline(self) -> str:
@@ -123,10 +133,8 @@ class Result:
     def ears(self) -> list[Figures]:
         scene, config = self.scene, self.config
         sound, ideal, heard = (self.excerpt[name] for name in ("sound", "ideal", "heard"))
-        ears = []
-        for ear, scores in enumerate(
-            listener_scores(scene.scores, sound, heard, config, scene.audiogram)
-        ):
+        names, ears = () if self.score_notes else scene.scores, []
+        for ear, scores in enumerate(listener_scores(names, sound, heard, config, scene.audiogram)):
             figures = self.unscored[ear] | (self.found._asdict() if self.found else {})
             figures |= score(["hasqi"] * scene.hasqi, ideal[:, ear], heard[:, ear], config.rate_hz)
             figures |= {LISTENER[name]: value for name, value in scores.items()}

@@ -102,7 +102,10 @@ def run_job(job: Job) -> Outcome:
         result = _run(job)
         return Outcome(
             _figures(job, result),
-            result.engine_notes + result.source.channel_notes + result.paths.notes.assumed,
+            result.engine_notes
+            + result.source.channel_notes
+            + result.paths.notes.assumed
+            + result.score_notes,
             _arrays(job, result),
             imported_files() | files_read() if job.runs_own_code else {},
         )

@@ -6,6 +6,14 @@ from otoloop.loopback.figures import LISTENER
 from otoloop.loopback.scene import ROUND_TRIP_MS
 from otoloop.study.results import Results, Run
 
+CAVEATS = {
+    "haspi": "HASPI is version 2, for the listener's thresholds.",
+    "hasqi": "HASQI is version 2, for the listener's thresholds; it gives its reference the gain"
+    " of NAL-R, which favours that rule.",
+    "stoi": "STOI takes no account of hearing loss.",
+    "estoi": "ESTOI takes no account of hearing loss.",
+}
+
 
 def describe(results: Results) -> list[str]:
     runs = [run for run in results.runs if not run.outcome.error]
@@ -51,18 +59,13 @@ def _scoring(results: Results, runs: list[Run]) -> list[str]:
     if not names:
         return []
     packages = dict.fromkeys("pystoi" if "stoi" in name else "pyclarity" for name in names)
+    scored = sum(run.value(LISTENER[names[0]]) is not None for run in runs)
     text = (
         f"{', '.join(names).upper()}: {_span(runs, 'scored_s', 1)} s of what was heard, against the"
-        " sound that reached the aid, for the better ear, by"
+        f" sound that reached the aid, for the better ear, in {scored} of the runs, by"
         f" {' and '.join(f'{name} {version(name)}' for name in packages)}."
     )
-    text += " HASPI and HASQI are version 2, for the listener's thresholds." * (
-        "pyclarity" in packages
-    )
-    text += " HASQI's reference is given NAL-R's gain, which favours that rule." * (
-        "hasqi" in names
-    )
-    return [text + " STOI and ESTOI take no account of hearing loss." * ("pystoi" in packages)]
+    return [" ".join([text, *(CAVEATS[name] for name in names)])]
 
 
 def _span(runs: list[Run], name: str, digits: int) -> str:
