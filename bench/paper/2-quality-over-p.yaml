@@ -2,7 +2,13 @@ title: "Experiment II: speech quality over p"
 configs:
   - config: slms
     vary: {canceller.p: [1, 1.25, 1.5, 1.75, 2]}
-set: {forward.gain_db: 26, canceller.exact: true, canceller.band_limit: [1, -1.8, 0.81]}
+set:
+  forward.gain_db: 26
+  canceller.exact: true
+  canceller.step: 0.005
+  canceller.forgetting: 0.9
+  canceller.whitener: [1, -2.01, 1]
+  canceller.band_limit: [1, -1.8, 0.81]
 sounds: speech/*.flac
 pairing: rotate
 seconds: 3

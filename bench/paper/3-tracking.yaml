@@ -1,6 +1,13 @@
 title: "Experiment III: the five rules through two path changes"
 configs:
-  - {name: NLMS, config: nlms, set: &exact {canceller.exact: true, canceller.band_limit: [1, -1.8, 0.81]}}
+  - name: NLMS
+    config: nlms
+    set: &exact
+      canceller.exact: true
+      canceller.step: 0.005
+      canceller.forgetting: 0.9
+      canceller.whitener: [1, -2.01, 1]
+      canceller.band_limit: [1, -1.8, 0.81]
   - {name: PNLMS, config: pnlms, set: *exact}
   - {name: IPNLMS, config: ipnlms, set: *exact}
   - {name: IPNLMS-l0, config: ipnlms-l0, set: *exact}

@@ -10,17 +10,22 @@ typedef struct {
 
 /* A telephone that arrives, a hand that moves, and a slow creep. */
 static const test_settings ECHO[OTO_ECHO_TESTS] = {
-    {0.006f, 6.5f, 0.3f, 60, true}, {0.05f, 5, 0.3f, 20, false}, {0.25f, 4, 0.3f, 10, false}};
+    {0.006f, 6.8f, 0.3f, 70, true}, {0.05f, 7, 0.25f, 35, false}, {0.25f, 4, 0.3f, 10, false}};
 static const test_settings TAP[OTO_TAP_TESTS] = {{0.025f, 4.5f, 1, 10, false},
                                                  {0.375f, 3, 1, 10, false}};
-static const test_settings ALONG[OTO_TREND_TESTS] = {{0.006f, 12, 0.3f, 0, false},
-                                                     {0.05f, 10, 0.3f, 0, false}};
 static const float MOST_LIKE_PATH = 0.1f, MOST_LOOP_POWER_A_TAP = 0.05f; /* in one hop */
+/* In a strong loop a missed change howls, and a false alarm costs little: thresholds fall by EAGER.
+ */
+static const float EAGER = 0.4f, STRONG_LOOP_POWER = 30;
 static const float URGENT_SHARE = 1e-4f, URGENT_LOOP_POWER_A_TAP = 1e-5f;
-static const int TAP_PERIOD = 2;
+/* A path that is moving will go on. Once its speed is CLEAR times what the estimate's own jitter
+ * gives, the estimate is carried along, and its drift grows with that speed. */
+static const float VELOCITY_S = 0.025f, MOMENTUM = 0.8f, CLEAR = 1.8f, SPEED_DRIFT = 4,
+                   GROWN_S = 0.6f;
+enum { TAP_PERIOD = 2 };
 /* Drift, in shares of the path's energy a second: at rest; while young, so that the shape of the
  * first estimate replaces the prior's; and along the way that the path has lately moved. */
-static const float RESTING = 1.6e-5f, YOUNG = 2, YOUTH_S = 0.2f, TREND = 0.01f, TREND_S = 1.5f;
+static const float RESTING = 1.6e-5f, YOUNG = 2, YOUTH_S = 0.2f, TREND = 0.004f, TREND_S = 1.5f;
 static const float TREND_LEAST = 0.01f; /* a smaller move is mostly noise */
 static const float SAVED_DOUBT = 1e-3f; /* of a cold start's */
 enum { EARLIEST_ECHO = 2 }; /* taps ahead of the path: the rest of a hop comes after it */
@@ -32,6 +37,7 @@ void oto_change_init(oto_change *change, const oto_vector *vector, int rate_hz, 
     change->age_s = saved ? 1 : 0;
     change->noise = (oto_process_noise){.like_prior = saved ? SAVED_DOUBT : 1, .urgent = true};
     oto_copy(change->last, path, states);
+    oto_copy(change->settled, path, states);
     float sum = 0;
     for (int i = 0; i < OTO_HOP; i++)
         sum += change->echo_weights[i] = powf(0.9f, fabsf((float)(i - EARLIEST_ECHO)));
@@ -53,9 +59,15 @@ static void accumulate(const oto_change *change, oto_change_test *test,
     test->slope = kept * test->slope + weight * information;
 }
 
+/* From 0 for a weak loop to 1 for a strong one. */
+static float strength(const oto_observation *seen) {
+    const float loop_power = seen->path_energy * seen->gain * seen->gain;
+    return loop_power / (loop_power + STRONG_LOOP_POWER);
+}
+
 static float threshold(const oto_change_test *test, const test_settings *settings,
                        const oto_observation *seen) {
-    return test->chance * seen->chance * settings->threshold *
+    return test->chance * seen->chance * (1 - EAGER * strength(seen)) * settings->threshold *
            (1 + settings->tonal * seen->tonality);
 }
 
@@ -116,38 +128,47 @@ static void listen_by_tap(oto_change *change, const oto_observation *seen) {
     change->noise.urgent |= urgent != 0;
 }
 
-static void follow_trend(oto_change *change, const oto_observation *seen) {
+static void follow_velocity(oto_change *change, const oto_observation *seen) {
     const oto_vector *vector = change->vector;
     const int states = seen->states;
-    const float kept = oto_max(1 - change->hop_s / oto_min(TREND_S, 0.1f * change->age_s), 0);
+    const float weight = change->hop_s / VELOCITY_S;
+    oto_taps surprise;
     for (int i = 0; i < states; i++) {
-        change->trend[i] = kept * (change->trend[i] + (seen->path[i] - change->last[i]));
+        surprise[i] = seen->path[i] - change->last[i] - change->velocity[i];
         change->last[i] = seen->path[i];
     }
-    const float energy = vector->dot(change->trend, change->trend, states);
-    const float moved = energy + TREND_LEAST * seen->path_energy + 1e-30f;
-    change->noise.along_trend += seen->share * TREND * change->hop_s * seen->path_energy / moved;
-
-    const float product = vector->dot(change->trend, seen->gradient, states) / sqrtf(moved);
-    float found = 0;
-    for (int t = 0; t < OTO_TREND_TESTS; t++) {
-        oto_change_test *test = &change->trend_tests[t];
-        accumulate(change, test, &ALONG[t], &product, 1, OTO_HOP * seen->regressor_power);
-        found += response_a_hop(change, &ALONG[t]) *
-                 size(test, &ALONG[t], test->sums[0] * test->sums[0], seen);
-    }
-    found = oto_min(found, MOST_LIKE_PATH * seen->path_energy);
-    change->noise.along_trend += found / moved;
-    change->noise.urgent |= found > URGENT_SHARE * seen->path_energy;
+    vector->add_scaled(change->velocity, surprise, weight, states);
+    oto_smooth(&change->jitter, vector->dot(surprise, surprise, states), weight);
+    const float speed = vector->dot(change->velocity, change->velocity, states) + 1e-30f;
+    const float share =
+        sqrtf(strength(seen)) * oto_max(1 - CLEAR * weight / 2 * change->jitter / speed, 0);
+    change->momentum = change->age_s > GROWN_S && change->jitter > 0 ? MOMENTUM * share : 0;
+    if (change->momentum > 0)
+        change->noise.like_path +=
+            oto_min(SPEED_DRIFT * share * speed / (seen->path_energy + 1e-30f), MOST_LIKE_PATH);
 }
 
 void oto_change_listen(oto_change *change, const oto_observation *seen) {
     change->age_s = oto_min(change->age_s + change->hop_s, 100);
     change->noise.elapsed_s += change->hop_s;
-    listen_for_echoes(change, seen);
-    listen_by_tap(change, seen);
-    follow_trend(change, seen);
     change->noise.like_path += seen->share * change->hop_s * RESTING;
+    change->noise.along_trend += seen->share * change->hop_s * TREND;
     if (change->age_s < 20 * YOUTH_S)
         change->noise.like_path += change->hop_s * YOUNG * expf(-change->age_s / YOUTH_S);
+    listen_for_echoes(change, seen);
+    listen_by_tap(change, seen);
+    follow_velocity(change, seen);
+}
+
+void oto_change_trend(oto_change *change, const float *path, int states, float *trend) {
+    const float step = change->noise.elapsed_s / oto_min(TREND_S, 0.1f * change->age_s + 1e-6f);
+    for (int i = 0; i < states; i++) {
+        oto_smooth(&change->settled[i], path[i], step);
+        trend[i] = path[i] - change->settled[i];
+    }
+    const float energy = change->vector->dot(path, path, states);
+    const float moved = change->vector->dot(trend, trend, states) + TREND_LEAST * energy + 1e-30f;
+    const float scale = sqrtf(change->noise.along_trend * (energy / moved));
+    for (int i = 0; i < states; i++)
+        trend[i] *= scale;
 }

@@ -5,7 +5,7 @@
 #pragma once
 #include "observation.h"
 
-enum { OTO_ECHO_TESTS = 3, OTO_TAP_TESTS = 2, OTO_TREND_TESTS = 2 };
+enum { OTO_ECHO_TESTS = 3, OTO_TAP_TESTS = 2 };
 
 typedef struct {
     oto_taps sums;
@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     float like_path;   /* as a share of the path, for the path through a short filter */
     float like_prior;  /* as a share of a cold start's */
-    float along_trend; /* as a share of the trend */
+    float along_trend; /* as a share of the path, along the way that it has lately moved */
     oto_taps by_tap;   /* for any other change */
     float elapsed_s;
     bool urgent;
@@ -27,9 +27,12 @@ typedef struct {
     const oto_vector *vector;
     float hop_s, age_s;
     float echo_weights[OTO_HOP], tap_window[2 * OTO_HOP];
-    oto_change_test echo_tests[OTO_ECHO_TESTS], tap_tests[OTO_TAP_TESTS],
-        trend_tests[OTO_TREND_TESTS];
-    oto_taps last, trend; /* the estimate a hop ago, and how it has lately moved */
+    oto_change_test echo_tests[OTO_ECHO_TESTS], tap_tests[OTO_TAP_TESTS];
+    oto_taps last, settled; /* the estimate a hop ago, and about a second ago */
+    oto_taps velocity;      /* its mean step in a hop */
+    float jitter;           /* the energy by which the steps differ from that */
+
+    float momentum; /* the share of the velocity to add to the estimate in this hop */
     oto_process_noise noise;
     float jump; /* what the quickest test sees just now, as a share of the path's energy */
 } oto_change;
@@ -38,3 +41,5 @@ typedef struct {
 void oto_change_init(oto_change *change, const oto_vector *vector, int rate_hz, const float *path,
                      int states, bool saved);
 void oto_change_listen(oto_change *change, const oto_observation *seen);
+/* The process noise along the trend, as the one direction's deviation. Once for each drift. */
+void oto_change_trend(oto_change *change, const float *path, int states, float *trend);

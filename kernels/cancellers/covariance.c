@@ -5,15 +5,15 @@
  */
 static const double PRIOR_POWER = 4, PRIOR_FLAT_MS = 2.25, PRIOR_DB_PER_MS = 10;
 static const double PRIOR_LEAST = 0.01;
-static const double SHELF_HZ = 1500, SHELF = 0.2, DEEP_SHELF_HZ = 380, DEEP_SHELF = 0.02;
+static const double SHELF_HZ = 1500, SHELF = 0.17, DEEP_SHELF_HZ = 380, DEEP_SHELF = 0.02;
 /* A changed path is mostly the old one with echoes. The rest is noise under its envelope, coloured
  * partly as the path is. */
-static const float ECHO_DECAY_A_MS = 0.034f, ENVELOPE_DECAY_A_MS = 0.185f;
-static const float UNLIKE = 0.2f, UNLIKE_IN_COLOUR = 0.5f;
+static const float ECHO_DECAY_A_MS = 0.045f, ENVELOPE_DECAY_A_MS = 0.185f;
+static const float UNLIKE = 0.35f, UNLIKE_IN_COLOUR = 0.7f;
 /* Keeps the covariance positive in float32: a share of each drift, and loop power a second. */
 static const float ROUNDING = 1e-5f, ROUNDING_A_SECOND = 5e-8f;
 static const float SHRINK = 0.7f;
-static const float LOAD_A_SAMPLE = 0.25f, LOAD_KEPT = 0.8f;
+static const float LOAD_A_SAMPLE = 0.16f, LIGHT_LOAD = 0.3f, LOAD_KEPT = 0.8f;
 
 static double high_pass(double hz, double corner_hz) {
     return 1 - 1 / (1 + pow(hz / corner_hz, 6));
@@ -81,14 +81,14 @@ void oto_covariance_drift(oto_covariance *covariance, const float *path, oto_cha
     const int states = covariance->states;
     const oto_process_noise *noise = &change->noise;
     const float echo_scale = sqrtf(noise->like_path * (1 - covariance->echo_decay));
-    const float trend_scale = sqrtf(noise->along_trend), cold = noise->like_prior / (gain * gain);
+    const float cold = noise->like_prior / (gain * gain);
     _Alignas(64) oto_taps echoed, trend, unlike, by_tap;
     float correlation[2 * OTO_MAX_STATES];
     for (int i = 0; i < states; i++) {
         echoed[i] = echo_scale * path[i];
-        trend[i] = trend_scale * change->trend[i];
         by_tap[i] = sqrtf(noise->by_tap[i] + cold * covariance->prior[i]);
     }
+    oto_change_trend(change, path, states, trend);
     shape_like_path(covariance, path, noise->like_path, unlike, correlation);
     const oto_drift drift = {
         echoed, covariance->echo_decay, trend, {unlike, by_tap}, {correlation, covariance->shelf}};
@@ -102,16 +102,24 @@ void oto_covariance_drift(oto_covariance *covariance, const float *path, oto_cha
     change->noise = (oto_process_noise){0};
 }
 
-/* Each path moves along covariance * gradient, as far as lowers the posterior's cost. */
+/* A path moves along covariance * gradient, as far as lowers the posterior's cost. */
 static void step_path(const oto_covariance *covariance, const float *regressor,
-                      const float *gradient, const float *direction, float *path) {
+                      const float *gradient, const float *direction, float hops, float *path) {
     const oto_vector *vector = covariance->vector;
     const int states = covariance->states;
     float moved[OTO_HOP];
     vector->correlate(moved, OTO_HOP, direction, states, regressor);
     const float slope = oto_max(vector->dot(gradient, direction, states), 0);
-    vector->add_scaled(path, direction, slope / (slope + oto_hop_dot(moved, moved) + 1e-30f),
+    vector->add_scaled(path, direction, slope / (slope + hops * oto_hop_dot(moved, moved) + 1e-30f),
                        states);
+}
+
+bool oto_covariance_defer(oto_covariance *covariance, const oto_taps *gradients, int microphones) {
+    if (covariance->deferred || covariance->load > LIGHT_LOAD)
+        return false;
+    for (int m = 0; m < microphones; m++)
+        oto_copy(covariance->waiting[m], gradients[m], covariance->states);
+    return covariance->deferred = true;
 }
 
 /* The matrix learns from a few of the hop's samples, each standing in for its neighbours. The
@@ -120,9 +128,14 @@ bool oto_covariance_observe(oto_covariance *covariance, const float *regressor, 
                             float *const *paths, int microphones) {
     const oto_vector *vector = covariance->vector;
     const int states = covariance->states;
-    const int rank = 1 + (int)oto_clamp(covariance->load / LOAD_A_SAMPLE, 0, OTO_MAX_RANK - 1);
+    const float hops = covariance->deferred ? 2 : 1;
+    const int rank =
+        1 + (int)oto_clamp(hops * covariance->load / LOAD_A_SAMPLE, 0, OTO_MAX_RANK - 1);
     const int spacing = OTO_HOP / rank;
-    const float noise = (float)rank / OTO_HOP;
+    const float noise = (float)rank / (hops * OTO_HOP);
+    for (int m = 0; covariance->deferred && m < microphones; m++)
+        vector->add_scaled(vectors[m], covariance->waiting[m], 1, states);
+    covariance->deferred = false;
     _Alignas(64) oto_taps products[OTO_MAX_PRODUCTS];
     oto_taps *samples = vectors + microphones, *gains = products + microphones;
     covariance->random = covariance->random * 1664525u + 1013904223u;
@@ -131,8 +144,6 @@ bool oto_covariance_observe(oto_covariance *covariance, const float *regressor, 
                  states);
     vector->sweep(covariance->matrix, states, (const oto_taps *)covariance->factors,
                   covariance->rank, (const oto_taps *)vectors, products, microphones + rank);
-    for (int m = 0; m < microphones; m++)
-        step_path(covariance, regressor, vectors[m], products[m], paths[m]);
 
     float load = 0;
     for (int k = 0; k < rank; k++) {
@@ -145,9 +156,11 @@ bool oto_covariance_observe(oto_covariance *covariance, const float *regressor, 
         const float scale = 1 / sqrtf(variance + noise);
         for (int i = 0; i < states; i++)
             covariance->factors[k][i] = scale * gains[k][i];
-        load += variance / noise;
+        load += variance / noise / hops;
     }
     covariance->rank = rank;
+    for (int m = 0; m < microphones; m++)
+        step_path(covariance, regressor, vectors[m], products[m], hops, paths[m]);
     covariance->load = LOAD_KEPT * covariance->load + (1 - LOAD_KEPT) * load;
     return true;
 }

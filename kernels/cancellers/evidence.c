@@ -16,7 +16,7 @@ static const float YOUTH_S = 0.35f, AGEING_S = 0.3f, YOUNG_TONALITY = 0.7f;
 /* Of a proven loop, tones fake a power of about FAKED times their tonality. Up to HARMLESS, such a
  * loop is left alone. */
 static const float FAKED = 0.05f, HARMLESS = 0.04f;
-static const float MODULATION_TONALITY = 0.175f, MODULATION_RELEASE = 0.85f;
+static const float MODULATION_TONALITY = 0.205f, MODULATION_RELEASE = 0.8f;
 static const float MODULATION_LOOP_POWER = 0.15f, MODULATION_MEMORY_S = 2, LONE_TONE = 0.85f;
 static const float MOST_TONALITY = 0.3f; /* so that one vowel or one brief howl cannot start it */
 

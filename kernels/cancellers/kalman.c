@@ -5,6 +5,7 @@
  * An ear's microphones hear one receiver. They share the sound's model, and so the regressor and
  * the covariance; each has its own path. */
 #include "covariance.h"
+#include "distortion.h"
 #include "evidence.h"
 #include "ringing.h"
 #include "steadiness.h"
@@ -13,28 +14,28 @@
 
 enum {
     EARLIER = 2 * OTO_HOP, /* samples that the weighting filter needs before a hop */
-    MIC_MEMORY = OTO_HOP + EARLIER + OTO_WHITENER_REACH
+    MIC_MEMORY = OTO_HOP + EARLIER + OTO_WHITENER_REACH,
+    REFERENCE_MEMORY = OTO_MAX_FILTER + OTO_HOP
 };
-/* The occasional jobs each have a hop of the cycle, so that no hop is much dearer than another. */
+/* The occasional jobs each have a hop of the cycle, so that no hop is much dearer than another.
+ * They take the even hops, where the Kalman step waits if it can. */
 enum {
     APPLY_WHITENER = 0,
-    DRIFT = 2,
+    SHRINK = 2, /* and half a cycle later; one hop later for each microphone after the first */
     MEASURE_SPECTRA = 4,
     REWEIGH = 6,
-    DRIFT_AGAIN = 10,
-    MEASURE_SOUND = 14,
-    SOLVE_WHITENER = 15,
-    CYCLE = 16,
-    SHRINK = 1, /* and one hop later for each microphone after the first */
-    SHRINK_CYCLE = 4
+    DRIFT = 8,
+    MEASURE_SOUND = 12,
+    SOLVE_WHITENER = 14,
+    CYCLE = 16
 };
 static const float NOISE_MEMORY_S = 0.0018f;
 /* The noise is never taken as less than these shares of the sound before whitening, and of the
  * whitened regressor: past that the model is not to be believed. */
 static const float LEAST_OF_SOUND = 1e-6f, LEAST_OF_REGRESSOR = 1e-3f;
-static const float ATTENUATION = 100, ATTENUATION_RELEASE_S = 0.02f, A_DOUBT = 0;
-static const float RING_DOUBT = 0.05f,
-                   RING_PATH = 0; /* of a cold start's, for each unit of the ringing's loop power */
+static const float ATTENUATION = 300, ATTENUATION_RELEASE_S = 0.02f;
+static const float RING_DOUBT =
+    0.04f; /* of a cold start's, for each unit of the ringing's loop power */
 /* The believed residual's power: the doubt's peak over its mean, and what tonality squared adds. */
 static const float PEAK_OVER_MEAN = 2.5f, BIAS = 0.45f;
 /* A microphone with this share of another's power is taken for dead. */
@@ -75,6 +76,11 @@ struct kalman {
     oto_weighting weighting;
     oto_steadiness steadiness;
     oto_ringing ringing;
+    oto_distortion distortion;
+    /* The reference with the receiver's distortion, up to this hop's end; and its last hop without.
+     */
+    float *reference_end, references[REFERENCE_MEMORY + OTO_SLIDE], drive[OTO_HOP];
+    int reference_start;
     oto_covariance covariance;
     _Alignas(64) float matrix[];
 };
@@ -124,6 +130,7 @@ static void start(kalman *self, const oto_vector *vector, oto_kalman_settings se
     oto_whitener_init(&self->whitener, vector, rate_hz);
     oto_weighting_init(&self->weighting, vector, rate_hz);
     oto_steadiness_init(&self->steadiness, vector, rate_hz);
+    oto_distortion_init(&self->distortion, vector, rate_hz, states);
     oto_ringing_init(&self->ringing, vector, rate_hz);
     oto_covariance_init(&self->covariance, vector, rate_hz, states, settings.lead, self->matrix);
 }
@@ -165,7 +172,7 @@ static void whiten(kalman *self, const oto_span *span, whitened *white) {
                                                              : OTO_SLOW_RESTS;
     oto_whitener_fit(&self->whitener, self->microphones[self->leader]->cancelled + OTO_HOP,
                      span->loop, step);
-    oto_whiten(&self->whitener, &self->half_white_reference, span->reference + OTO_HOP,
+    oto_whiten(&self->whitener, &self->half_white_reference, self->reference_end,
                EARLIER + self->states + OTO_HOP, white->reference);
     for (int m = 0; m < self->count; m++) {
         microphone *mic = self->microphones[m];
@@ -228,8 +235,8 @@ static void observe(kalman *self, const whitened *white, float noise, float *reg
     const int states = self->states, width = states + OTO_HOP;
     const int first = EARLIER - (OTO_WEIGHTING_TAPS - 1);
     const float scale = 1 / sqrtf(noise);
-    float taps[OTO_WEIGHTING_TAPS + 1];
-    for (int i = 0; i <= OTO_WEIGHTING_TAPS; i++)
+    float taps[OTO_WEIGHTING_TAPS];
+    for (int i = 0; i < OTO_WEIGHTING_TAPS; i++)
         taps[i] = scale * self->weighting.taps[i];
     vector->correlate(regressor, width, taps, OTO_WEIGHTING_TAPS, white->reference + first);
     seen->regressor = regressor + 1;
@@ -253,17 +260,20 @@ static void observe(kalman *self, const whitened *white, float noise, float *reg
         vector->correlate(gradients[m], states, seen[m].errors, OTO_HOP, seen->regressor);
 }
 
-/* At most one microphone's process noise is added in a hop: the one that has waited longest. */
-static void drift(kalman *self, float gain) {
+/* At most one microphone's process noise is added in a hop: the one that has waited longest.
+ * Returns whether it was urgent. */
+static bool drift(kalman *self, float gain) {
     microphone *due = NULL;
     for (int m = 0; m < self->count; m++) {
         microphone *mic = self->microphones[m];
-        if ((mic->change.noise.urgent || self->job == DRIFT || self->job == DRIFT_AGAIN) &&
+        if ((mic->change.noise.urgent || self->job == DRIFT) &&
             (!due || mic->change.noise.elapsed_s > due->change.noise.elapsed_s))
             due = mic;
     }
+    const bool urgent = due && due->change.noise.urgent;
     if (due)
         oto_covariance_drift(&self->covariance, path_of(due), &due->change, gain);
+    return urgent;
 }
 
 static void reweigh(kalman *self, float gain) {
@@ -280,7 +290,7 @@ static void publish_filter(kalman *self, int index) {
     microphone *mic = self->microphones[index];
     const int states = self->states;
     const float *path = path_of(mic);
-    if (self->job % SHRINK_CYCLE == SHRINK + index) {
+    if (self->job % (CYCLE / 2) == SHRINK + index) {
         float padded[OTO_MAX_STATES + OTO_SIEVE_TAPS], *shrunk = padded + OTO_SIEVE_TAPS / 2;
         oto_clear(padded, states + OTO_SIEVE_TAPS);
         oto_covariance_shrink(&self->covariance, path, mic->shares);
@@ -302,7 +312,7 @@ static void advise(kalman *self, microphone *mic, const oto_observation *seen) {
     oto_canceller *base = &mic->base;
     base->wants_modulation = evidence->wants_modulation;
     const float jump = mic->change.jump * seen->path_energy * seen->gain * seen->gain;
-    const float feared = evidence->trust * (ATTENUATION * jump + A_DOUBT * weighting->peak_doubt);
+    const float feared = evidence->trust * ATTENUATION * jump;
     const float released = base->attenuation * (1 + self->hop_s / ATTENUATION_RELEASE_S);
     base->attenuation =
         oto_clamp(1 / sqrtf(1 + feared), 0.01f, oto_min(released, self->ringing.attenuation));
@@ -330,11 +340,8 @@ static void stop_ringing(kalman *self, const oto_span *span) {
     const float known = evidence->trust * evidence->loop_power;
     const float ring_power =
         oto_ringing_listen(&self->ringing, cancelled, self->count, span, known);
-    if (ring_power > 0) {
+    if (ring_power > 0)
         doubt(self, RING_DOUBT * ring_power);
-        self->microphones[self->leader]->change.noise.like_path +=
-            RING_PATH * ring_power / (1 + known); // DBG
-    }
     if (span->howls != self->howls)
         doubt(self, 1);
     self->howls = span->howls;
@@ -386,9 +393,16 @@ static void adapt(kalman *self, const oto_span *span) {
         health += mic->evidence.loop_power + mic->tail.variance + seen[m].path_energy;
         paths[m] = path_of(mic);
     }
-    drift(self, span->gain);
-    if (!oto_covariance_observe(&self->covariance, seen->regressor, vectors, paths, count) ||
-        !isfinite(health)) {
+    const microphone *leader = microphones[self->leader];
+    if (self->job != APPLY_WHITENER && self->job != MEASURE_SOUND && self->job != SOLVE_WHITENER &&
+        self->job != DRIFT)
+        oto_distortion_learn(&self->distortion, leader->cancelled,
+                             leader->filter + leader->tail.length);
+    const bool urgent = drift(self, span->gain);
+    const bool waits = self->job % 2 == 0 && !urgent &&
+                       oto_covariance_defer(&self->covariance, (const oto_taps *)vectors, count);
+    if (!isfinite(health) || !(waits || oto_covariance_observe(&self->covariance, seen->regressor,
+                                                               vectors, paths, count))) {
         restart(self);
         return;
     }
@@ -396,10 +410,24 @@ static void adapt(kalman *self, const oto_span *span) {
     for (int m = 0; m < count; m++) {
         oto_evidence_judge(&microphones[m]->evidence, &self->weighting, seen->steady,
                            self->ringing.growing);
+        if (microphones[m]->change.momentum > 0)
+            self->vector->add_scaled(paths[m], microphones[m]->change.velocity,
+                                     microphones[m]->change.momentum, self->states);
         publish_filter(self, m);
         advise(self, microphones[m], &seen[m]);
     }
     self->job = (self->job + 1) % CYCLE;
+}
+
+static void distort_reference(kalman *self, const oto_span *span) {
+    const int count = oto_max_int(self->front.base.length, self->states + MIC_MEMORY) + OTO_HOP;
+    float *newest = oto_slide(self->references, &self->reference_start, count);
+    /* After hops that were left out, or a change of the round trip. */
+    if (memcmp(self->drive, span->reference - OTO_HOP, sizeof self->drive))
+        oto_copy(newest - (count - OTO_HOP), span->reference - (count - OTO_HOP), count - OTO_HOP);
+    oto_copy(self->drive, span->reference, OTO_HOP);
+    oto_distortion_predict(&self->distortion, span->reference, newest);
+    self->reference_end = newest + OTO_HOP;
 }
 
 static void cancel(oto_canceller *base, const oto_span *span) {
@@ -408,7 +436,9 @@ static void cancel(oto_canceller *base, const oto_span *span) {
     const int tail = mic->tail.length, end = span->first + span->count;
     float *direct = mic->direct + MIC_MEMORY - OTO_HOP;
     if (span->first == 0) {
-        const float *oldest = span->reference - (base->length - 1);
+        if (mic == &self->front)
+            distort_reference(self, span);
+        const float *oldest = self->reference_end - OTO_HOP - (base->length - 1);
         oto_tail_predict(&mic->tail, mic->filter, oldest, span->hop);
         self->vector->correlate(mic->feedback, OTO_HOP, mic->filter + tail, self->states,
                                 oldest + tail);

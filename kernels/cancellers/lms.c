@@ -4,6 +4,7 @@
  *
  * Unless it is `exact`, the filter stands still for a hop and then takes the hop's steps together,
  * which vectorises across time. Filters are stored last tap first, so filtering is correlation. */
+#include "assist.h"
 #include "lpc.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
 };
 static const float DIVERGED = 1e8f; /* energy of the weights */
 static const double FALLBACK_S = 0.5, LPC_WINDOW_S = 0.02;
+static const float MOST_BOOSTED_STEP = 0.05f; /* a hop's steps are taken together */
 static const float LPC_FLOOR = 1e-4f;
 static const float HARMFUL = 4, HARMFUL_S = 0.25f; /* cancelled over microphone power; how long */
 
@@ -31,6 +33,7 @@ typedef struct {
     _Alignas(64) float padded[2 * OTO_HOP + MAX_TAPS + 2 * OTO_HOP];
     float filter[MAX_TAPS + OTO_HOP], shares[MAX_TAPS], regressor[MAX_TAPS + OTO_HOP];
     oto_lpc lpc;
+    oto_assist assist;
 } lms;
 
 static float *weights(lms *self) { return self->padded + 2 * OTO_HOP; }
@@ -90,13 +93,15 @@ static void scale_errors(lms *self, float *errors, int first, int count) {
     const oto_lms_settings *settings = &self->settings;
     const float *newest = self->regressor + self->width - 1 + first;
     const float kept = settings->forgetting;
+    const float step =
+        oto_max(oto_min(self->assist.boost * settings->step, MOST_BOOSTED_STEP), settings->step);
     float powers[OTO_HOP], power = self->power;
     for (int i = 0; i < count; i++)
         powers[i] = (1 - kept) * (newest[i] * newest[i] + errors[i] * errors[i]);
     for (int i = 0; i < count; i++)
         powers[i] = power = kept * power + powers[i];
     for (int i = 0; i < count; i++)
-        errors[i] *= settings->step / ((float)settings->taps * powers[i] + settings->epsilon);
+        errors[i] *= step / ((float)settings->taps * powers[i] + settings->epsilon);
     self->power = power;
 }
 
@@ -176,6 +181,11 @@ static void cancel_by_hop(oto_canceller *base, const oto_span *span) {
     if (end < OTO_HOP || !span->adapting)
         return;
 
+    if (self->settings.assist) {
+        const float energy = vector->dot(self->filter, self->filter, oto_whole_hops(base->length));
+        oto_assist_update(&self->assist, span, energy * span->gain * span->gain);
+        base->wants_modulation = self->assist.wants_modulation;
+    }
     begin_hop(self, span);
     const int padding = self->width - self->settings.taps, reach = self->whitener_length - 1;
     float errors[OTO_HOP], modelled[OTO_HOP];
@@ -214,6 +224,7 @@ oto_canceller *oto_lms_create(const oto_vector *vector, const oto_lms_settings *
     self->settings = *settings;
     self->width = oto_whole_hops(settings->taps);
     oto_lpc_init(&self->lpc, LPC_WINDOW_S * settings->rate_hz, 2, LPC_FLOOR);
+    oto_assist_init(&self->assist, vector, settings->rate_hz, start_length == 0);
     use_fixed_whitener(self);
     if (start)
         start_from(self, start, start_length);

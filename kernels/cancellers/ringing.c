@@ -2,9 +2,11 @@
 
 static const float MEMORY_S = 0.006f, COHERENT = 0.45f, GROWING_DB = 1, FORGET = 0.8f;
 /* Onsets of voices and instruments grow for a lap or two, and after that by a few dB at most. */
-static const float ONSET_LAPS = 1.5f, RISE_DB = 8;
-static const float LIKELY_RISE_DB = 2, LIKELY_LOOP_POWER = 10; /* where ringing is to be expected */
-static const float MARGIN_DB = 6, DEEPEST_DB = 40, RELEASE_DB_PER_S = 100;
+static const float ONSET_LAPS = 1.5f, RISE_DB = 7;
+static const float LIKELY_RISE_DB = 1, LIKELY_LOOP_POWER = 10; /* where ringing is to be expected */
+static const float MARGIN_DB = 5, DEEPEST_DB = 40, RELEASE_DB_PER_S = 160;
+static const float COLD_MARGIN_DB = 3,
+                   COLD_RELEASE_DB_PER_S = 50; /* a path that is new takes longer to learn */
 
 void oto_ringing_init(oto_ringing *ringing, const oto_vector *vector, int rate_hz) {
     *ringing = (oto_ringing){.vector = vector,
@@ -71,12 +73,14 @@ float oto_ringing_listen(oto_ringing *ringing, const float *const *cancelled, in
         add_treble(treble, cancelled[m], ringing->spacing);
     const bool coherent = coherence(ringing, treble, span->reference) > COHERENT;
     const float growth_db = follow_growth(ringing, coherent, span->loop);
-    ringing->cut_db = oto_max(ringing->cut_db - RELEASE_DB_PER_S * ringing->hop_s, 0);
-    if (ringing->rise_db >
-        LIKELY_RISE_DB + (RISE_DB - LIKELY_RISE_DB) / (1 + known / LIKELY_LOOP_POWER)) {
+    const float unknown = 1 / (1 + known / LIKELY_LOOP_POWER);
+    const float release_db =
+        ringing->hop_s * (RELEASE_DB_PER_S + unknown * (COLD_RELEASE_DB_PER_S - RELEASE_DB_PER_S));
+    ringing->cut_db = oto_max(ringing->cut_db - release_db, 0);
+    if (ringing->rise_db > LIKELY_RISE_DB + unknown * (RISE_DB - LIKELY_RISE_DB)) {
         const float loop_db = oto_clamp(growth_db + ringing->cut_db, 0, DEEPEST_DB - MARGIN_DB);
         ring_power = powf(10, loop_db / 10);
-        ringing->cut_db = loop_db + MARGIN_DB;
+        ringing->cut_db = loop_db + MARGIN_DB + unknown * COLD_MARGIN_DB;
         ringing->rise_db = ringing->laps = 0;
     }
     ringing->attenuation = ringing->cut_db > 0 ? powf(10, -ringing->cut_db / 20) : 1;

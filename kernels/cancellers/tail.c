@@ -1,7 +1,7 @@
 #include "tail.h"
 
 static const float MEMORY_S = 10;
-static const float PRIOR_LOOP_POWER = 2e-5f;                 /* of each tap */
+static const float PRIOR_LOOP_POWER = 2.5e-5f;               /* of each tap */
 static const float TONAL = 30, STEADY = 1e4f, DOUBTFUL = 10; /* how much each slows it down */
 static const float CLEAR = 2;     /* power over its noise at which a part counts */
 static const float PEAKINESS = 4; /* of a path's power spectrum, over its mean */
@@ -23,8 +23,12 @@ void oto_tail_init(oto_tail *tail, const oto_vector *vector, int rate_hz, const 
 
 void oto_tail_predict(oto_tail *tail, const float *filter, const float *reference, unsigned hop) {
     const int section = tail->length / OTO_TAIL_TURNS, at = (int)(hop % OTO_TAIL_TURNS) * section;
-    float echoes[OTO_TAIL_BATCH];
+    float echoes[OTO_TAIL_BATCH], shares = 0;
     oto_clear(oto_make_room(tail->echoes, OTO_TAIL_BATCH), OTO_HOP);
+    for (int part = at / OTO_TAIL_PART; part < (at + section) / OTO_TAIL_PART; part++)
+        shares += tail->shares[part];
+    if (shares == 0)
+        return;
     tail->vector->correlate(echoes, OTO_TAIL_BATCH, filter + at, section, reference + at);
     tail->vector->add_scaled(tail->echoes, echoes, 1, OTO_TAIL_BATCH);
 }
@@ -37,7 +41,8 @@ static const float *extend_regressor(oto_tail *tail, const oto_observation *seen
     oto_copy(oto_make_room(tail->feedback, states + OTO_HOP), seen->feedback, OTO_HOP);
     for (int i = 0; i < states; i++)
         forwards[i] = scale * seen->path[states - 1 - i];
-    float *newest = oto_make_room(tail->regressor, tail->length + OTO_TAIL_BATCH);
+    float *newest =
+        oto_slide(tail->regressor, &tail->regressor_start, tail->length + OTO_TAIL_BATCH);
     tail->vector->correlate(newest, OTO_HOP, forwards, states, tail->feedback);
     return newest;
 }
@@ -48,7 +53,8 @@ static void adapt_section(oto_tail *tail, unsigned hop, float trust, float *filt
               first = (int)(hop % OTO_TAIL_TURNS) * section;
     const int parts = tail->length / OTO_TAIL_PART;
     float gradient[OTO_MAX_TAIL / OTO_TAIL_TURNS], forgotten = 0, mean_power = 0;
-    vector->correlate(gradient, section, tail->errors, OTO_TAIL_BATCH, tail->regressor + 1 + first);
+    vector->correlate(gradient, section, tail->errors, OTO_TAIL_BATCH,
+                      tail->regressor + tail->regressor_start + 1 + first);
     for (int turn = 0; turn < OTO_TAIL_TURNS; turn++)
         forgotten += tail->forgotten[turn];
     for (int part = 0; part < parts; part++)

@@ -5,6 +5,7 @@
  * sections, and in each hop one section does that many hops' work. */
 #pragma once
 #include "observation.h"
+#include "window.h"
 
 enum {
     OTO_TAIL_TURNS = 4,
@@ -24,7 +25,8 @@ typedef struct {
     float errors[OTO_TAIL_BATCH];              /* the latest, times their step */
     float taps[OTO_MAX_TAIL];                  /* last tap first */
     float feedback[OTO_MAX_STATES + OTO_HOP];  /* the past of the observation's */
-    float regressor[OTO_MAX_TAIL + OTO_TAIL_BATCH];
+    float regressor[OTO_MAX_TAIL + OTO_TAIL_BATCH + OTO_SLIDE];
+    int regressor_start;
 } oto_tail;
 
 /* The length that holds so many taps. */

@@ -37,7 +37,8 @@ void oto_weighting_init(oto_weighting *weighting, const oto_vector *vector, int 
 
 void oto_weighting_listen(oto_weighting *weighting, const float *errors, int path_end) {
     const oto_vector *vector = weighting->vector;
-    float *newest = oto_make_room(weighting->past, OTO_TONAL_MEMORY), products[OTO_TONAL_LAGS];
+    float *newest = oto_slide(weighting->past, &weighting->past_start, OTO_TONAL_MEMORY),
+          products[OTO_TONAL_LAGS];
     oto_copy(newest, errors, OTO_HOP);
     /* In a long loop, lags before the path serve as well. */
     const bool fits = path_end + OTO_TONAL_LAGS + OTO_HOP <= OTO_TONAL_MEMORY;

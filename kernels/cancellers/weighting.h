@@ -6,11 +6,12 @@
  * biased estimate is still better than none. */
 #pragma once
 #include "../vector/vector.h"
+#include "window.h"
 
 enum {
     OTO_BANDS = 48,
     OTO_BAND_LAGS = 32, /* of the autocorrelations from which spectra are taken */
-    OTO_WEIGHTING_TAPS = 31,
+    OTO_WEIGHTING_TAPS = 32,
     OTO_SIEVE_TAPS = 2 * OTO_BAND_LAGS - 1,
     OTO_TONAL_LAGS = 128,
     OTO_TONAL_MEMORY = 768
@@ -20,8 +21,9 @@ typedef struct {
     const oto_vector *vector;
     float hop_s;
     float cosines[OTO_BAND_LAGS][OTO_BANDS], lag_window[OTO_BAND_LAGS];
-    float low[OTO_BANDS], lowest[OTO_BANDS]; /* how far each band belongs to those ranges */
-    float past[OTO_TONAL_MEMORY];            /* of the whitened error */
+    float low[OTO_BANDS], lowest[OTO_BANDS];  /* how far each band belongs to those ranges */
+    float past[OTO_TONAL_MEMORY + OTO_SLIDE]; /* of the whitened error */
+    int past_start;
     float correlation[OTO_TONAL_LAGS + OTO_BAND_LAGS], chance;
 
     float heard[OTO_BANDS], heard_tonal[OTO_BANDS]; /* weights, and weighted tonality, of seconds */

@@ -1,8 +1,8 @@
 #include "whitener.h"
 
-static const double SLOW_ORDER_S = 0.006, SLOW_WINDOW_S = 0.064, QUICK_WINDOW_S = 0.012;
+static const double SLOW_ORDER_S = 0.006, SLOW_WINDOW_S = 0.07, QUICK_WINDOW_S = 0.012;
 static const float SLOW_FLOOR = 1e-5f, QUICK_FLOOR = 1e-3f;
-enum { QUICK_ORDER = 20, CLEARANCE = 4 };
+enum { QUICK_ORDER = 15, CLEARANCE = 4 };
 
 void oto_whitener_init(oto_whitener *whitener, const oto_vector *vector, int rate_hz) {
     whitener->vector = vector;

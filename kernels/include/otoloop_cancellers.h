@@ -9,7 +9,8 @@ typedef enum { OTO_NLMS, OTO_PNLMS, OTO_IPNLMS, OTO_IPNLMS_L0, OTO_SLMS } oto_ru
 typedef struct {
     oto_rule rule;
     int rate_hz, taps;
-    bool exact; /* update after every sample, not once a hop */
+    bool exact;  /* update after every sample, not once a hop */
+    bool assist; /* unless exact: see cancellers/assist.h */
     float step, forgetting, epsilon, p, c, alpha, beta, floor;
     int lpc_order; /* 0 for the fixed whitener alone */
     int whitener_length, band_limit_length;

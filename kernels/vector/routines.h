@@ -5,6 +5,7 @@
 #include "layers.h"
 #include "predictor.h"
 #include "proportion.h"
+#include "receiver.h"
 
 #define OTO_STRING(name) #name
 #define OTO_TABLE(target)                                                                          \
@@ -17,6 +18,8 @@
         .lstm = lstm,                                                                              \
         .predictor = predictor,                                                                    \
         .sweep = sweep,                                                                            \
+        .distort = distort,                                                                        \
+        .learn_receiver = learn_receiver,                                                          \
         .add_drift = add_drift,                                                                    \
         .filter_bands = filter_bands,                                                              \
         .measure_bands = measure_bands,                                                            \

@@ -17,6 +17,7 @@
 
 struct oto_compressor;
 struct oto_detectors;
+struct oto_receiver;
 
 enum { OTO_MAX_STATES = 256, OTO_MAX_LPC_ORDER = 127 };
 
@@ -53,6 +54,12 @@ struct oto_vector {
     void (*sweep)(float *covariance, int states, const oto_taps *factors, int rank,
                   const oto_taps *in, oto_taps *out, int count);
     void (*add_drift)(float *covariance, int states, const oto_drift *drift);
+    /* What the receiver makes of a hop of its drive; also extends its Jacobian. */
+    void (*distort)(struct oto_receiver *receiver, const float *drive, float *played);
+    /* A Kalman step on a hop of white `errors`, heard through `path`. Returns the energy that the
+     * model explained beforehand, over the noise's power, or NaN if it has diverged. */
+    float (*learn_receiver)(struct oto_receiver *receiver, const float *path, int length,
+                            float *errors, float noise);
     /* The share of the step that each tap gets under the settings' rule. They average 1. */
     void (*proportion)(float *shares, const float *weights, const oto_lms_settings *settings);
     /* The compressor's work: for each call, at the end of a hop, and at the end of a period. */

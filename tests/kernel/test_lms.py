@@ -48,7 +48,7 @@ def paper(mic, played, settings, hop):
 
 
 def run(rule, **keys):
-    config = load_config(rule, {"canceller": {"exact": True} | keys})
+    config = load_config(rule, {"canceller": {"exact": True, "assist": False} | keys})
     return closed_loop(noise(0.7), config, over_db=-3)
 
 
@@ -125,3 +125,16 @@ def test_other_rates_and_lengths_learn_the_path(preset, rate_hz, taps):
 def test_a_dc_offset_costs_no_stable_gain(preset):
     plain, offset = (closed_loop(speech(4) + dc, preset, over_db=3) for dc in (0, 0.01))
     assert offset.summary["asg_db"] > plain.summary["asg_db"] - 1
+
+
+def test_the_assistance_ends_the_howl_of_a_cold_start():
+    def howl_ms(assist):
+        config = load_config("slms", {"canceller.assist": assist})
+        summary = closed_loop(speech(3), config, over_db=15).summary
+        return summary["start_howl_ms"] + summary["howl_ms"]
+
+    assert howl_ms(True) <= 30 < howl_ms(False)
+
+
+def test_exact_takes_no_assistance():
+    assert np.array_equal(run("slms", assist=True).receiver, run("slms").receiver)

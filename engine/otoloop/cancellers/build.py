@@ -8,7 +8,7 @@ from otoloop.config.canceller import Canceller
 from otoloop.core.kernel import Pointer, ffi, lib, owned, vector_target
 
 LEAD_MS = 0.5  # by which the round trip may be shorter than the Kalman canceller was told
-OSP_WHITENER = (1, -2.01, 1)  # the default of stored configurations; it lets some DC through
+OSP_WHITENER = (1, -2.01, 1)  # which stored configurations hold; it lets some DC through
 
 
 def build_cancellers(config: Config, ear: int, lead_room: int) -> list[Pointer]:

@@ -19,7 +19,7 @@ Prefilter = Annotated[tuple[Annotated[float, Field(ge=-100, le=100)], ...], Fiel
 
 _ANY = {"rule", "taps", "frozen", "start_path"}
 OWN_KEYS = _ANY | {"options"}  # with a file as the rule; any other key is one of its options
-_LMS = _ANY | {"exact", "step", "forgetting", "epsilon", "whitener", "lpc_order", "band_limit"}
+_LMS = _ANY | {"exact", "assist", "step", "forgetting", "epsilon", "whitener", "lpc_order", "band_limit"}
 KEYS_OF_RULE = {
     "off": {"rule"},
     "kalman": _ANY | {"tail_ms"},
@@ -47,9 +47,14 @@ class Canceller(Settings):
     exact: bool = Field(
         False, description="LMS rules: update every sample as the paper does, not every 16."
     )
-    step: float = Field(0.005, ge=0, le=1, description="LMS rules: the step size μ, a ratio.")
+    assist: bool = Field(
+        True,
+        description="LMS rules, unless exact: raise the step at the start and while the loop rings,"
+        " and swing the phase on steady tones.",
+    )
+    step: float = Field(0.004, ge=0, le=1, description="LMS rules: the step size μ, a ratio.")
     forgetting: float = Field(
-        0.9, ge=0, lt=1, description="LMS rules: ρ, the share of the power estimate kept a sample."
+        0.95, ge=0, lt=1, description="LMS rules: ρ, the share of the power estimate kept a sample."
     )
     epsilon: float = Field(
         1e-6, ge=1e-20, le=1, description="LMS rules: ε, added to the power, in full scale squared."
