@@ -31,6 +31,7 @@ def rows(form, hz=HZ):
         + rows("{};{}", [f / 1000 for f in HZ]).replace(".", ","),
         "Hz\tdB\n" + rows("{:,}\t{}"),
         "Phase,Magnitude,Freq\n" + rows("3,{1},{0}"),
+        "Hz,dB,status\n" + rows("{},{},checked"),
         "Hz,right,left\n" + rows("{},90,{}"),
         "Hz,250,500,1k,2k,4k,8k\nSPL," + ",".join(map(str, DB)),
     ],
@@ -38,6 +39,12 @@ def rows(form, hz=HZ):
 def test_a_response_as_programs_save_it(file, text):
     curve = read_response(file(text))
     assert (curve.frequencies_hz, curve.values_db) == (HZ, DB)
+
+
+def test_a_narrow_peak_among_many_points_is_kept(file):
+    lines = "".join(f"{hz / 10},{12 * (hz == 31_234)}\n" for hz in range(2500, 60_001, 2))
+    curve = read_response(file(lines))
+    assert (curve.at(3123.4), curve.frequencies_hz[0], curve.frequencies_hz[-1]) == (12, 250, 6000)
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,8 @@ def test_lowering_is_proposed_only_where_the_treble_cannot_be_heard(cli, tmp_pat
     mild = "250:25,500:30,1k:40,2k:50,4k:60,8k:65"
     assert cli("fit", "--left", mild, "--json").json["frequency_lowering"] is None
     assert cli("fit", "--left", STEEP, "--right", mild, "--json").json["frequency_lowering"] is None
-    assert "--lower-frequencies" in cli("fit", "--left", STEEP).out
+    for loss, rule in ((STEEP, "fig6"), ("250:20,500:30,1k:50,2k:90,4k:110", "nal-rp")):
+        assert "--lower-frequencies" in cli("fit", "--left", loss, "--rule", rule).out
 
     file = tmp_path / "aid.yaml"
     step = cli("fit", "--left", STEEP, "--lower-frequencies", "--out", file, "--json").json[

@@ -39,10 +39,10 @@ class Column:
 
     def curve(self) -> Curve:
         """Of many points, the highest in each small step stands for it."""
-        hz, db = np.transpose(sorted(self.values_db.items()))
+        hz, db = np.transpose(sorted({round(f, 1): db for f, db in self.values_db.items()}.items()))
         steps = np.round(STEPS_AN_OCTAVE * np.log2(hz))
         kept = [np.flatnonzero(steps == step) for step in np.unique(steps)]
-        highest = [points[db[points].argmax()] for points in kept]
+        highest = sorted({0, len(hz) - 1, *(points[db[points].argmax()] for points in kept)})
         return Curve.of(hz[highest], db[highest])
 
 
@@ -72,7 +72,7 @@ def read_response(path: PathLike, side: str = "left") -> Curve:
         )
     if np.ptp(curve.at(inside)) > WIDEST_RANGE_DB:
         raise OtoloopError(f"{path} spans over {WIDEST_RANGE_DB} dB, which no receiver does.")
-    return Curve.of(hz, np.array(curve.values_db) - curve.at(TONE_HZ))
+    return Curve.of(hz, np.clip(curve.values_db - curve.at(TONE_HZ), -100, 100))
 
 
 def read_real_ear(path: PathLike) -> dict[str, Any]:
@@ -115,17 +115,19 @@ def _read_columns(path: PathLike) -> list[Column]:
     titled = frozenset().union(*map(_tags, table.titles))
     columns = []
     for index, (name, said) in enumerate(zip(names, tags, strict=True)):
-        if index == axis or "other" in said:
+        cells = [row[index] for row in rows[heads:]]
+        is_text = not said - {"left", "right"} and all(_decibels(cell) is None for cell in cells)
+        if index == axis or "other" in said or is_text:
             continue
         if "linear" in said and not re.search("(?i)db", name):
             raise OtoloopError(f"{path}: '{name}' is not in dB.")
         values: dict[float, float] = {}
-        for f, row, place in zip(hz, rows[heads:], places[heads:], strict=True):
-            if row[index].lower() in EMPTY or not 10 <= f <= 48_000:
+        for f, cell, place in zip(hz, cells, places[heads:], strict=True):
+            if cell.lower() in EMPTY or not 10 <= f <= 48_000:
                 continue
-            value = _decibels(row[index])
+            value = _decibels(cell)
             if value is None or abs(value) > 200:
-                raise OtoloopError(f"{path}, {place}: '{row[index][:40]}' is not a number of dB.")
+                raise OtoloopError(f"{path}, {place}: '{cell[:40]}' is not a number of dB.")
             if values.setdefault(f, value) != value:
                 raise OtoloopError(f"{path}, {place}: there are two values for {f:g} Hz.")
         if not said & {"reug", "recd"} and len(kinds := titled & {"reug", "recd"}) == 1:

@@ -17,11 +17,12 @@ NORMAL_THRESHOLDS_DB_SPL = (
 )
 LOWERING = "frequency-lowering"
 SPEECH_DB_SPL, PEAKS_DB = 65, 12
+SHARED_DB = 10  # by which a band of limited speech stays under a tone at the maximum output
 ENOUGH_HZ = 5000  # an ear that hears up to here hears most of an /s/
 WANTED_HZ = 7000  # what is lowered to the edge of hearing
-LOWEST_START_HZ = 1500  # any lower, and vowels would be mistaken
-START_SHARE, HIGHEST_RATIO = 0.6, 4
-LEAST_ROOM = 1.2  # the edge of hearing over the start
+VOWELS_HZ = 1500  # a lower start moves their formants, so it is the last resort
+START_SHARE, MOST_START_SHARE = 0.6, 0.75  # of the edge of hearing
+LOWEST_EDGE_HZ, HIGHEST_RATIO = 1000, 4
 
 
 def speech_db_spl(level_db_spl: ArrayLike) -> Floats:
@@ -43,7 +44,7 @@ def audible_up_to_hz(bands: Bands, ear: Ear) -> float | None:
     peaks = speech_db_spl(SPEECH_DB_SPL) + ear.reug_db(BANDS_HZ) + gain_db + PEAKS_DB
     most = between(BANDS_HZ, bands.frequencies_hz, bands.each("max_output_db_spl"))
     hz = np.geomspace(BANDS_HZ[0], BANDS_HZ[-1], 500)
-    over_db = np.minimum(peaks, most) - thresholds_db_spl(bands.thresholds_db_hl)
+    over_db = np.minimum(peaks, most - SHARED_DB) - thresholds_db_spl(bands.thresholds_db_hl)
     return float(hz[between(hz, BANDS_HZ, over_db) >= 0].max(initial=0).round(-2))
 
 
@@ -55,8 +56,8 @@ def proposed_lowering(config: Config) -> dict[str, str | float] | None:
     )
     edges_hz = [audible_up_to_hz(bands, ear) for bands, ear in fitted]
     edge_hz = max((hz or 0 for hz in edges_hz), default=0)
-    start_hz = max(round(START_SHARE * edge_hz, -2), LOWEST_START_HZ)
-    if None in edges_hz or not LEAST_ROOM * start_hz <= edge_hz < ENOUGH_HZ:
+    start_hz = round(np.clip(VOWELS_HZ, START_SHARE * edge_hz, MOST_START_SHARE * edge_hz), -2)
+    if None in edges_hz or not LOWEST_EDGE_HZ <= edge_hz < ENOUGH_HZ:
         return None
     ratio = min(np.log(WANTED_HZ / start_hz) / np.log(edge_hz / start_hz), HIGHEST_RATIO)
     return {"stage": LOWERING, "start_hz": float(start_hz), "ratio": round(float(ratio), 1)}

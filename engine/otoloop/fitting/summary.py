@@ -145,6 +145,8 @@ def _audibility_notes(config: Config) -> list[str]:
             notes.append(f"Proposed: {stage}. Add it with --lower-frequencies.")
         elif {"stage": LOWERING} | used[0] == step:
             notes.append(f"Added: {stage}.")
+    elif len(notes) == 1 < len(config.fitting.ears):
+        notes.append(f"No {LOWERING} is proposed, as it would act on the other ear too.")
     return notes
 
 

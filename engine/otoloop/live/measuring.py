@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from otoloop.config import Config, load_config
+from otoloop.config.fitting import Calibration
 from otoloop.core.probes import Probe
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
@@ -58,6 +59,19 @@ class Measurement:
     device_rate_hz: int
     names: tuple[str, ...]  # of the channels; empty for a lone one
     distortion: tuple[list[Distortion], ...] = ()  # for each ear, by rising level
+    calibration: Calibration | None = None  # that a fitting runs under on this rig
+
+    @property
+    def fitting_options(self) -> str | None:
+        """With these, a fitting meets the same loop offline as on the rig."""
+        if not (self.calibration and self.calibration.eardrum):
+            return None
+        receiver_db_spl = self.calibration.receiver_db_spl - self.calibration.eardrum.margin_db
+        return (
+            f"--set calibration.mic_db_spl={self.calibration.mic_db_spl:.1f}"
+            f" --set calibration.receiver_db_spl={receiver_db_spl:.1f}"
+            " --set calibration.eardrum.measured=true"
+        )
 
     @property
     def stable_gain_db(self) -> list[float]:
@@ -131,6 +145,7 @@ def measure(
             "ears": config.ears,
             "microphones": config.microphones,
             "limiter": config.limiter.model_dump(),
+            "real_ear": config.real_ear.model_dump(),
         }
         with Driver(route(load_config("off", bare), found), dc_hz=0, stopping=stopping) as driver:
             result = _measure(driver, config.rate_hz, FIRST_S)
@@ -145,7 +160,7 @@ def measure(
             "No feedback path can be heard. That is normal for closed headphones; otherwise check"
             " the channels and the volume with `otoloop doctor`."
         )
-    return result
+    return replace(result, calibration=driver.routing.calibration)
 
 
 def _measure(driver: Driver, rate_hz: int, seconds: float) -> Measurement | None:

@@ -67,6 +67,7 @@ def measure_command(
                 "snr_db": min(result.snr_db),
                 "ears": channels[:: resolved.microphones],
                 "channels": channels,
+                "fitting_options": result.fitting_options,
                 "distortion": [list(map(asdict, rows)) for rows in result.distortion],
             }
         )
@@ -80,6 +81,8 @@ def measure_command(
     for side, rows in zip(sides, result.distortion, strict=False):
         _print_distortion(side, rows)
     print(f"Wrote {out} ({len(result.taps)} taps at {result.rate_hz} Hz) and {picture}.")
+    if result.fitting_options:
+        print(f"To try a fitting on it as this rig would play it, add {result.fitting_options}")
 
 
 def _print_distortion(side: str, rows: list["Distortion"]) -> None:
