@@ -55,7 +55,9 @@ def speech_maps(
 
 
 def on_a_rig(config: Config) -> Config:
-    """If it is not on one yet, on a measured rig whose receiver is flat on a 2 cc coupler."""
+    """If it is not on one yet, on a measured rig whose receiver is flat on a 2 cc coupler. The
+    howl guard is off, since it may probe a steady tone."""
+    config = config.updated({"guard.enabled": False, "programs": None})
     if config.calibration.eardrum:
         return config
     bare = tuple(Curve.of(BANDS_HZ, ear.recd_db(BANDS_HZ)) for ear in Ear.each(config))
@@ -65,7 +67,7 @@ def on_a_rig(config: Config) -> Config:
 def measure_maps(
     config: Config, thresholds: Mapping[str, Curve] | None = None
 ) -> dict[str, SpeechMap]:
-    box = Box(on_a_rig(config))
+    sides, ears, box = config.sides, Ear.each(config), Box(on_a_rig(config))
     levels = np.array(TARGET_LEVELS_DB_SPL, float)
     gains_db, spreads_db, fine_db = map(
         np.array, zip(*(_speech(box, x) for x in levels), strict=True)
@@ -74,7 +76,7 @@ def measure_maps(
     sealed_db_spl = np.zeros((len(BANDS_HZ), config.ears))
     sealed_db_spl[playable] = [box.tone_outputs(hz, [LOUD_DB_SPL])[0] for hz in BANDS_HZ[playable]]
     maps, shown = {}, 0.45 * config.rate_hz > FINE_HZ
-    for index, (side, ear) in enumerate(zip(config.sides, Ear.each(config), strict=True)):
+    for index, (side, ear) in enumerate(zip(sides, ears, strict=True)):
         bands = config.fitting.ears[side] if config.fitting else None
         audiogram = (thresholds or {}).get(side, bands.thresholds_db_hl if bands else None)
         open_db = ear.reug_db(BANDS_HZ)
