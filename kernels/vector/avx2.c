@@ -11,6 +11,8 @@ typedef __m256 vec;
 #define vec_splat _mm256_set1_ps
 #define vec_add _mm256_add_ps
 #define vec_mul _mm256_mul_ps
+#define vec_div _mm256_div_ps
+#define vec_max _mm256_max_ps
 #define vec_fma _mm256_fmadd_ps
 
 ROUTINE float vec_total(vec x) {

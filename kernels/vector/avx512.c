@@ -11,6 +11,8 @@ typedef __m512 vec;
 #define vec_splat _mm512_set1_ps
 #define vec_add _mm512_add_ps
 #define vec_mul _mm512_mul_ps
+#define vec_div _mm512_div_ps
+#define vec_max _mm512_max_ps
 #define vec_fma _mm512_fmadd_ps
 #define vec_total _mm512_reduce_add_ps
 

@@ -11,6 +11,8 @@ typedef float32x4_t vec;
 #define vec_splat vdupq_n_f32
 #define vec_add vaddq_f32
 #define vec_mul vmulq_f32
+#define vec_div vdivq_f32
+#define vec_max vmaxq_f32
 #define vec_fma(a, b, c) vfmaq_f32(c, a, b)
 #define vec_total vaddvq_f32
 

@@ -45,6 +45,17 @@ ROUTINE vec vec_mul(vec a, vec b) {
     return a;
 }
 
+ROUTINE vec vec_div(vec a, vec b) {
+    LANEWISE(a, a, /, b);
+    return a;
+}
+
+ROUTINE vec vec_max(vec a, vec b) {
+    for (int i = 0; i < LANES; i++)
+        LANE(a, i) = oto_max(LANE(a, i), LANE(b, i));
+    return a;
+}
+
 ROUTINE vec vec_fma(vec a, vec b, vec c) { return vec_add(vec_mul(a, b), c); }
 
 ROUTINE float vec_total(vec x) {

@@ -7,6 +7,8 @@
 #include "proportion.h"
 #include "receiver.h"
 
+#include "../offline/routines.h"
+
 #define OTO_STRING(name) #name
 #define OTO_TABLE(target)                                                                          \
     const oto_vector oto_##target = {                                                              \
@@ -24,5 +26,6 @@
         .filter_bands = filter_bands,                                                              \
         .measure_bands = measure_bands,                                                            \
         .update_bands = update_bands,                                                              \
+        .offline = OFFLINE_ROUTINES,                                                               \
         .proportion = proportion,                                                                  \
     }

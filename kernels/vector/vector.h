@@ -2,6 +2,7 @@
  * operations and then includes routines.h, so the logic is written once. */
 #pragma once
 #include "../dsp/common.h"
+#include "../include/offline.h"
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define OTO_X86 1
@@ -67,6 +68,7 @@ struct oto_vector {
     void (*measure_bands)(const struct oto_compressor *compressor, struct oto_detectors *detectors,
                           const float *hop);
     void (*update_bands)(struct oto_compressor *compressor);
+    oto_offline offline;
 };
 
 extern const oto_vector oto_avx512, oto_avx2, oto_neon, oto_portable;

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Lasso, orthogonal_mp
 
 from otoloop import OtoloopError, offline
+from otoloop.core.kernel import vector_targets
 from otoloop.metrics.separation import si_sdr
+from otoloop.offline import compiled
 
 
 def problem(atoms=150, size=40, frames=30, seed=0):
@@ -24,6 +26,20 @@ def test_omp_equals_scikit_learn(atoms, size, seed, level):
     codes = offline.omp(dictionary, level * frames, n_atoms=count) / level
     np.testing.assert_array_equal(codes != 0, expected != 0)
     np.testing.assert_allclose(codes, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("target", vector_targets())
+def test_every_vector_target_finds_the_same_codes(monkeypatch, target):
+    dictionary, frames = problem(300, 50, 8)
+    coder, frames = offline.Coder(dictionary), frames.astype("f4")
+
+    def codes():
+        pursuits = [coder.omp(frames, 20, None, x) for x in (False, True)]
+        return [*pursuits, coder.matching_pursuit(frames, 20), coder.lasso(frames, 0.5, 1e-5)]
+
+    expected = codes()
+    monkeypatch.setattr(compiled, "vector_target", lambda _: vector_targets()[target])
+    np.testing.assert_allclose(codes(), expected, atol=1e-3)
 
 
 def test_a_near_tie_is_settled_in_double_precision():

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from otoloop.core.kernel import vector_targets
+from otoloop.offline import compiled
 from otoloop.offline.vem.model import MovingModel, StaticModel
 from otoloop.offline.vem.paths import SUBCELLS, Motion
 from otoloop.offline.vem.spectra import Nmf
 
-BINS = 16
+BINS = 32
 problems = given(
     seed=st.integers(0, 1000),
     frames=st.integers(1, 9),
@@ -144,3 +146,12 @@ def test_best_path_matches_exhaustive_search(seed):
     paths = np.cumsum(list(moves), axis=1) / SUBCELLS
     best = max(worth(path) for path in paths if path.min() >= 0 and path.max() <= 2)
     assert worth(motion.best_path(evidence)) == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize("target", vector_targets())
+def test_every_vector_target_follows_double_precision(monkeypatch, target):
+    monkeypatch.setattr(compiled, "vector_target", lambda _: vector_targets()[target])
+    models = [model_of(MovingModel, 2, 12, 3, 2, real) for real in (np.float64, np.float32)]
+    for model in models * 3:
+        model.iterate()
+    assert models[1].images() == pytest.approx(models[0].images(), abs=1e-3)

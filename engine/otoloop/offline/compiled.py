@@ -1,24 +1,26 @@
-"""How the inner loops are compiled: cached on disk, vectorised, and free of the GIL.
-
-The loops index single elements and avoid array expressions, which take far longer to compile.
-"""
+"""Where the inner loops are: among the kernel's vector routines, or compiled by numba."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
+from otoloop.core.kernel import Pointer, lib, vector_target
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Without numba's runtime, a loop cannot allocate, and counts no references.
-_OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+def routines() -> Pointer:
+    """Those of kernels/include/offline.h, for this processor."""
+    return lib.oto_offline_routines(vector_target("auto"))
+
+
+def succeeded(had_memory: bool) -> None:
+    if not had_memory:
+        raise MemoryError
 
 
 def compiled(function: F) -> F:
-    return cast(F, numba.jit(nopython=True, cache=True, nogil=True, **_OPTIONS)(function))
+    """Cached on disk, and free of the GIL. Array expressions would take far longer to compile."""
+    import numba
 
-
-def inner(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that only compiled code calls, and so is cached inside its callers."""
-    jit = numba.jit(nopython=True, forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
-    return cast(Callable[..., Any], jit(function))
+    jit = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+    return cast(F, jit(function))

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from otoloop.core.kernel import Pointer, ffi, lib
 from otoloop.errors import OtoloopError
-from otoloop.offline.sparse import loops, products
-from otoloop.offline.sparse.lanes import LANES
+from otoloop.offline.compiled import routines, succeeded
 from otoloop.offline.stft import Array
 
 MAX_ATOMS = 16_384  # the Gram matrix then takes 1 GB
-GRAM_BLOCK = 128
+GRAM_BLOCK: int = lib.OTO_GRAM_BLOCK
 CACHE_LINE = 16  # floats
 
 
@@ -38,15 +38,14 @@ class Coder:
         """Orthogonal matching pursuit, until `n_atoms` or a squared error of `max_error`."""
         rows, correlations, _ = self._correlate(frames)
         steps, errors = _stop_rules(n_atoms, max_error, len(rows), min(self._atoms.shape))
-        codes = correlations if rows.dtype == np.float32 else np.empty(correlations.shape)
-        atoms = self._single if rows.dtype == np.float32 else self._atoms.astype(float, copy=False)
-        steps = min(steps, *atoms.shape)
-        support, exact = np.zeros(steps, np.int64), np.zeros((3, atoms.shape[1]))
-        inverse, transposed = _zero_rows(steps, steps), _zero_rows(steps, steps)
-        loops.orthogonal_pursuit(
-            *(correlations, codes, self._gram, atoms, rows, errors, bool(order_recursive)),
-            *(support, inverse, transposed, exact, *self._scratch(7)),
-        )
+        is_single = rows.dtype == np.float32
+        codes = correlations if is_single else np.zeros(correlations.shape)
+        atoms = self._single if is_single else self._atoms.astype(float, copy=False)
+        exact = ffi.NULL if is_single else _doubles(codes)
+        arrays = ffi.from_buffer(atoms), ffi.from_buffer(rows), exact
+        waveforms = ffi.new("oto_waveforms *", (rows.shape[1], *arrays))
+        rules = min(steps, *atoms.shape), _doubles(errors), bool(order_recursive)
+        succeeded(routines().orthogonal_pursuit(self._coding(correlations), waveforms, *rules))
         return self._finish(codes, frames)
 
     def matching_pursuit(
@@ -55,8 +54,8 @@ class Coder:
         """Plain matching pursuit. A step may choose an atom again, and `n_atoms` counts steps."""
         rows, codes, energies = self._correlate(frames)
         steps, errors = _stop_rules(n_atoms, max_error, len(rows), 16 * rows.shape[1])
-        scratch = self._scratch(3)
-        loops.matching_pursuit(codes, self._gram, energies.astype(float), steps, errors, *scratch)
+        rules = _doubles(energies.astype(float)), min(steps, 2**31 - 1), _doubles(errors)
+        succeeded(routines().matching_pursuit(self._coding(codes), *rules))
         return self._finish(codes, frames)
 
     def lasso(self, frames: ArrayLike, penalty: float, slack: float = 1e-3) -> Array:
@@ -64,15 +63,16 @@ class Coder:
         if not penalty > 0:
             raise OtoloopError(f"The penalty must be above 0, not {penalty}.")
         rows, codes, _ = self._correlate(frames)
-        members = np.zeros(min(len(self._atoms), 2 * rows.shape[1] + 32), np.int64)
-        scratch = members, *self._scratch(len(members) + 7)
-        loops.lasso(codes, self._gram, float(penalty), float(slack), *scratch)
+        members = min(len(self._atoms), 2 * rows.shape[1] + 32)
+        succeeded(routines().lasso(self._coding(codes), members, penalty, slack))
         return self._finish(codes, frames)
 
     def synthesise(self, codes: Array) -> Array:
         """The frames that codes[frame, atom] stand for, in single precision."""
         if codes.shape[1:] != (len(self._atoms),):
             raise OtoloopError(f"Codes should be [frame, {len(self._atoms)}], not {codes.shape}.")
+        from otoloop.offline.sparse import products  # numba is slow to import
+
         frames = np.zeros((len(codes), self._given.shape[1]), np.float32)
         products.synthesise(np.ascontiguousarray(codes, np.float32), self._given, frames)
         return frames
@@ -87,8 +87,9 @@ class Coder:
         energies = _energies(rows, "The frames")
         return rows, rows.astype(np.float32, copy=False) @ self._single.T, energies
 
-    def _scratch(self, rows: int) -> tuple[Array, Array]:
-        return np.zeros(self._gram.shape[1], np.int64), _zero_rows(rows, len(self._gram))
+    def _coding(self, codes: Array) -> Pointer:
+        arrays = ffi.from_buffer("float[]", self._gram), ffi.from_buffer("float[]", codes)
+        return ffi.new("oto_coding *", (len(self._gram), len(codes), self._gram.shape[1], *arrays))
 
     def _finish(self, codes: Array, frames: ArrayLike) -> Array:
         if self._to_unit is not None:
@@ -120,22 +121,20 @@ def _gram(atoms: Array) -> Array:
     for top in range(0, size, GRAM_BLOCK):
         rows = slice(top, top + GRAM_BLOCK)
         np.matmul(atoms[rows], atoms[top:].T, out=gram[rows, top:size])
-    loops.mirror(gram, GRAM_BLOCK)
+    lib.oto_mirror(ffi.from_buffer("float[]", gram), *gram.shape)
     return gram
 
 
 def _padded_rows(rows: int, columns: int) -> Array:
     """Rows of whole blocks that start on cache lines, with one more so that they differ in set."""
-    width = -(-columns // LANES) * LANES + CACHE_LINE
+    width = -(-columns // GRAM_BLOCK) * GRAM_BLOCK + CACHE_LINE
     store = np.empty(rows * width + CACHE_LINE, np.float32)
     skip = -store.ctypes.data // store.itemsize % CACHE_LINE
     return store[skip : skip + rows * width].reshape(rows, width)
 
 
-def _zero_rows(rows: int, columns: int) -> Array:
-    matrix = _padded_rows(rows, columns)
-    matrix.fill(0)
-    return matrix
+def _doubles(values: Array) -> Pointer:
+    return ffi.from_buffer("double[]", values)
 
 
 def _matrix(values: ArrayLike, name: str) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from otoloop.offline.stft import Array
-from otoloop.offline.vem.kernels import infer_sources, smooth_filters
+from otoloop.offline.vem.kernels import e_step
 from otoloop.offline.vem.spectra import Nmf, Spectra
 
 NOISE_FLOOR = 1e-7  # of a mixture whose mean power is one
@@ -35,10 +35,11 @@ class Model:
         self.errors, self._source_determinants = np.empty((2, frames, bins), real)
 
     def infer_sources(self) -> None:
-        infer_sources(
-            self.mixture, self.filters, self.uncertainty, self.spectra.variances,
-            self.noise, self.means, self.moments, self._gradients,
-            self.errors, self._source_determinants,
+        e_step(
+            "infer_sources", mixture=self.mixture, filters=self.filters,
+            uncertainty=self.uncertainty, variances=self.spectra.variances, noise=self.noise,
+            means=self.means, moments=self.moments, gradients=self._gradients,
+            errors=self.errors, determinants=self._source_determinants,
         )  # fmt: skip
 
     def update_spectra(self) -> None:
@@ -91,10 +92,11 @@ class MovingModel(Model):
         self.noise[:] = self.errors.mean(0) / self.mixture.shape[1] + self.noise_floor
 
     def smooth_filters(self) -> None:
-        smooth_filters(
-            self.mixture, self.means, self.moments, self.noise, self.drift,
-            self.evolution, self.filters.reshape(self.drift.shape), self.uncertainty,
-            self.scatter, self.filter_determinants,
+        e_step(
+            "smooth_filters", mixture=self.mixture, means=self.means, moments=self.moments,
+            noise=self.noise, drift=self.drift, evolution=self.evolution, filters=self.filters,
+            uncertainty=self.uncertainty, scatter=self.scatter,
+            determinants=self.filter_determinants,
         )  # fmt: skip
 
     def free_energy(self) -> float:

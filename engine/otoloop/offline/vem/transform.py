@@ -3,7 +3,7 @@
 import numpy as np
 
 from otoloop.offline.stft import Array, Stft
-from otoloop.offline.vem.lanes import WIDTH
+from otoloop.offline.vem.kernels import WIDTH
 from otoloop.sound import Samples
 
 

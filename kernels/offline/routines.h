@@ -1,0 +1,8 @@
+/* Included by each vector target, after its own routines. */
+#include "e_steps.h"
+#include "gram.h"
+#include "lasso.h"
+#include "pursuit.h"
+
+#define OFFLINE_ROUTINES                                                                           \
+    {{infer_sources, smooth_filters}, orthogonal_pursuit, matching_pursuit, lasso}
