@@ -65,6 +65,11 @@ ROWS = [
     command("verify", "verify aid.yaml", needs=FIT),
     command("loopback, default", LOOP + " --out {out}", SOUND),
     command("loopback, slms", LOOP + " --config slms --out {out}", SOUND),
+    command("loopback --find-gain", LOOP + " --find-gain --out {out}", (2, 20)),
+    command("process", "process a{n}.wav --config aid.yaml --out {out}", SOUND, needs=FIT),
+    command("new", "new stage softer"),
+    command("config, compiling a stage", "config --set stages=softer.py", needs=("new",)),
+    command("config, with it cached", "config --set stages=softer.py", needs=("new",)),
     command("bench", "bench --config default --block 16 --seconds {n}", (1, 100)),
     command("sweep", "sweep study{n}.yaml --out {out}", (2, 200), "runs"),
     command("live", "live --device simulated --seconds {n} --record take{n}", LIVE),
@@ -123,7 +128,7 @@ def timed(row: Row, size: int, folder: Path) -> float:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         code = row.code.format(n=size, out=f"{Path(scratch).name}/out")
         start_s = perf_counter()
-        environment = os.environ | {"PATH": PATH}
+        environment = os.environ | {"PATH": PATH, "OTOLOOP_CACHE": str(folder / "cache")}
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
         subprocess.run(code, shell=True, check=True, cwd=folder, env=environment, **options)
         return perf_counter() - start_s

@@ -10,6 +10,7 @@ PARTS = {
     "rig_ms": "Converters and buffers (as given)",
     "conversion_ms": "Rate conversion, in and out",
     "canceller_ms": "Canceller",
+    "stages_ms": "Stages",
     "compressor_ms": "Compressor",
     "limiter_ms": "Limiter",
     "padding_ms": "Padding",
@@ -28,12 +29,16 @@ def delay_budget(config: Config, device_rate_hz: int, rig_ms: float) -> dict[str
     if config.forward.delay_ms != "auto":  # live mode counts the conversion as part of it
         config = config.updated({"forward.delay_ms": config.forward.delay_ms - conversion_ms})
     delays = Engine(config, config.samples(rig_ms + conversion_ms)).delays
-    filter_ms = Box(config).group_delays_ms(SPEECH_BAND_HZ).mean(0).max() if config.fitting else 0
+    own, filter_ms = 0, 0.0
+    if config.fitting:
+        box = Box(config.model_copy(update={"stages": (), "programs": {}, "microphones": 1}))
+        own, filter_ms = box.delays.stage, box.group_delays_ms(SPEECH_BAND_HZ).mean(0).max()
     parts = {
         "rig_ms": rig_ms,
         "conversion_ms": conversion_ms,
         "canceller_ms": 0.0,  # it subtracts from each sample as it comes
-        "compressor_ms": delays.stage * sample_ms + float(filter_ms),
+        "stages_ms": (delays.stage - own) * sample_ms,
+        "compressor_ms": own * sample_ms + float(filter_ms),
         "limiter_ms": delays.limiter * sample_ms,
         "padding_ms": delays.padding * sample_ms,
     }

@@ -19,7 +19,16 @@ Prefilter = Annotated[tuple[Annotated[float, Field(ge=-100, le=100)], ...], Fiel
 
 _ANY = {"rule", "taps", "frozen", "start_path"}
 OWN_KEYS = _ANY | {"options"}  # with a file as the rule; any other key is one of its options
-_LMS = _ANY | {"exact", "assist", "step", "forgetting", "epsilon", "whitener", "lpc_order", "band_limit"}
+_LMS = _ANY | {
+    "exact",
+    "assist",
+    "step",
+    "forgetting",
+    "epsilon",
+    "whitener",
+    "lpc_order",
+    "band_limit",
+}
 KEYS_OF_RULE = {
     "off": {"rule"},
     "kalman": _ANY | {"tail_ms"},

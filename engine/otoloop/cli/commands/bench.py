@@ -9,7 +9,7 @@ from otoloop.cli.output import print_json, print_table, progress_bar
 
 app = typer.Typer()
 
-PRESETS = ("off", "nlms", "pnlms", "ipnlms", "ipnlms-l0", "slms", "default")
+PRESETS = ("off", "nlms", "pnlms", "ipnlms", "ipnlms-l0", "speech-in-noise", "slms", "default")
 INTERFACES = {"kernel": "Inside C", "python": "Through Engine.process"}
 TIMES = {"median_us": "Median", "p99_us": "99%", "p999_us": "99.9%", "max_us": "Maximum"}
 SHARES = {"mean_share": "Mean load", "p999_share": "99.9% load"}
