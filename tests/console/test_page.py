@@ -42,6 +42,10 @@ def test_a_first_visit(browser, tmp_path):
     def button(name):
         return page.get_by_role("button", name=name, exact=True).locator("visible=true").first
 
+    def gain_db():
+        ear = client.get("fitting")["ears"]["left"]
+        return ear["gains_db"][1][ear["frequencies_hz"].index(1000)]
+
     with ExitStack() as stack:
         client = stack.enter_context(console(tmp_path, AID))
         page.add_init_script(WATCH_PLAYBACK)
@@ -86,9 +90,9 @@ def test_a_first_visit(browser, tmp_path):
         expect(page.locator(".ear.left path")).to_have_count(3)
         button("Prescribe and apply").click()
         expect(page.get_by_text("SII")).to_be_visible()
-        before = client.get("fitting")["ears"]["left"]["gains_db"][1][2]
+        before = gain_db()
         page.get_by_role("slider", name="Gain at 1000 Hz").press("ArrowUp")
-        until(lambda: client.get("fitting")["ears"]["left"]["gains_db"][1][2] > before + 0.4)
+        until(lambda: gain_db() > before + 0.4)
 
         page.evaluate("sessionStorage.clear()")  # as in a second tab
         page.reload()

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from otoloop.console.aid import Aid
 from otoloop.console.tap import Tap
@@ -33,9 +34,10 @@ class Plots:
         hz = np.linspace(0, config.rate_hz / 2, BINS)
         spectra = self._spectra(tap, config.rate_hz, config.microphones)
         first, count = state.delays.round_trip, config.samples(PATH_MS)
-        true = None if self._aid.rig else self._aid.scene.true_path()
         ears = []
         for ear, levels in enumerate(status.ears):
+            receiver = session.routing.receivers[ear]
+            true = None if self._aid.rig else self._aid.scene.true_path(receiver)
             estimate = session.feedback_estimate(ear)
             probed = session.probed_path(ear)
             # At low gain the canceller subtracts little or nothing, whatever the path.
@@ -98,5 +100,5 @@ def _response_db(taps: Samples) -> Samples:
     return np.asarray(to_db(np.maximum(np.abs(np.fft.rfft(folded)), from_db(-120))))
 
 
-def _rounded(values: Samples, digits: int) -> list[float]:
+def _rounded(values: NDArray[np.floating], digits: int) -> list[float]:
     return list(values.astype(float).round(digits).tolist())

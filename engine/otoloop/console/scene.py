@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,10 +18,13 @@ from otoloop.core.kernel import HOP
 from otoloop.errors import OtoloopError, nearest
 from otoloop.live.driver import POLL_S
 from otoloop.live.earpiece import FULL_SCALE_DB_SPL, Acoustics, at_level
+from otoloop.live.portaudio import Device
 from otoloop.live.rig import Rig
+from otoloop.live.routing import Port
 from otoloop.live.simulated import SimulatedHost
 from otoloop.paths import modelled_path
 from otoloop.sound import Samples, resample
+from otoloop.units import from_db
 
 SOUNDS = ("talker", "music", "restaurant")
 SOUND_RATE_HZ = 16_000
@@ -79,7 +82,7 @@ class Scene:
     def __init__(self) -> None:
         self.setting = Setting()
 
-    def device(self, config: Config) -> SimulatedHost:
+    def device(self, config: Config) -> Device:
         """A calibrated device at the configuration's rate, with its ears and microphones."""
         self._config = config
         self._block = HOP * max(round(config.samples(ROUND_TRIP_MS) / HOP), 1)
@@ -92,7 +95,7 @@ class Scene:
         )
         acoustics.use_path(self.setting.telephone)
         rig = Rig(calibration=acoustics.calibration(_Host.name, config.fitted))
-        return _Host(acoustics, rig, (self._block,), paced=True)
+        return cast(Device, _Host(acoustics, rig, (self._block,), paced=True))
 
     def change(self, setting: Setting) -> None:
         if setting.sound not in SOUNDS:
@@ -103,10 +106,11 @@ class Scene:
         self._acoustics.use_path(setting.telephone)
         self.setting = setting
 
-    def true_path(self) -> Samples:
-        """A front microphone's, on the time axis of a canceller's estimate."""
+    def true_path(self, receiver: Port) -> Samples:
+        """A front microphone's, as a canceller meets it: through the receiver's equaliser."""
         path = _path("phone" if self.setting.telephone else "free", self._config.rate_hz)
-        return np.pad(path, (self._block, 0))
+        path = np.convolve(path, receiver.taps) * from_db(receiver.trim_db)
+        return np.pad(path, (self._block, 0)).astype(np.float32)
 
     def _sound(self, setting: Setting) -> Samples:
         config = self._config

@@ -76,7 +76,7 @@ def read_status(console: "Console") -> dict[str, Any]:
         **own,
         sample=round(live.seconds * config.rate_hz),
         rate_hz=config.rate_hz,
-        device=session.routing.device.name,
+        device=session.routing.device.name if running or not aid.rig else aid.rig.device or "",
         sides=sides,
         levels=_levels(live, state, session.routing.calibrated),
         margins_db=[_margin_db(live, ear, peak_db) for ear, peak_db in enumerate(peaks_db)],

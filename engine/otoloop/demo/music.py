@@ -7,8 +7,8 @@ from otoloop.sound import Samples
 RATE_HZ = 16_000
 BEATS = 16
 CHORDS = ((48, 55, 64, 67), (45, 52, 60, 64), (41, 48, 57, 60), (43, 50, 59, 62))  # MIDI notes
-TUNE = ((76, 1), (79, 1), (84, 2), (83, 1), (81, 1), (76, 2))  # a note, and its beats
-TUNE += ((77, 1), (81, 1), (84, 1), (81, 1), (79, 3), (74, 1))
+TUNE = (76, 79, 84, 83, 81, 76, 77, 81, 84, 81, 79, 74)
+TUNE_BEATS = (1, 1, 2, 1, 1, 2, 1, 1, 1, 1, 3, 1)
 
 
 def music(frames: int) -> Samples:
@@ -23,7 +23,7 @@ def music(frames: int) -> Samples:
         pitch = CHORDS[eighth // 8][(0, 1, 2, 3, 1, 2, 3, 2)[eighth % 8]]
         add(eighth / 2, _note(pitch, time[: 2 * beat], fall=1.1, decay=2.5, attack_s=0.004))
     start = 0
-    for pitch, beats in TUNE:
+    for pitch, beats in zip(TUNE, TUNE_BEATS, strict=True):
         held = time[: beats * beat]
         vibrato = 0.003 * np.minimum(held, 1) * np.sin(2 * np.pi * 5 * held) / (2 * np.pi * 5)
         add(start, 0.8 * _note(pitch, held + vibrato, fall=1.5, decay=0, attack_s=0.05))

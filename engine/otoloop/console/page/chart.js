@@ -69,9 +69,11 @@ export function chart(description, { x, y, series }) {
 
   const legend = h("p.legend", [...parts.values()].map(({ key }) => key));
   const draw = (data) => {
+    const { start, end } = figure.y_range; // that layer is not clipped
+    const within = (values) => values.map((value) => Math.min(Math.max(value, start), end));
     for (const [name, [across, up, high = up] = [[], []]] of Object.entries(data)) {
       const { source, key } = parts.get(name);
-      if (across.length || source.data.x.length) source.data = { x: across, y: up, high };
+      if (across.length || source.data.x.length) source.data = { x: across, y: within(up), high: within(high) };
       if (key && key.hidden !== !across.length) key.hidden = !across.length;
     }
   };

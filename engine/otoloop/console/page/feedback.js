@@ -80,8 +80,9 @@ export function feedbackPlots() {
   );
   on("plots", (frames, status) => {
     const shown = frames.map((ears) => ears[ear.value]).filter(Boolean);
-    if (!shown.length || !isShown(element)) return;
     sound.add(shown.flatMap((frame) => frame[signal.value]), status);
+    if (!shown.length || !isShown(element)) return;
+    sound.paint();
     for (const plot of plots) plot.draw(shown.at(-1), status);
   });
   return element;

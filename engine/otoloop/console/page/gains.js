@@ -62,7 +62,7 @@ export function gainEditor(commit, settled) {
   const plot = grid({
     label: "Gain by band and level",
     unit: "Gain (dB)",
-    ticks_hz: () => [250, 500, 1000, 2000, 4000, 8000].filter((hz) => hz < 1.3 * (ear?.frequencies_hz.at(-1) ?? 6000)),
+    ticks_hz: () => ear?.frequencies_hz ?? [],
     range_hz: () => [(ear?.frequencies_hz[0] ?? 250) / 1.25, (ear?.frequencies_hz.at(-1) ?? 6000) * 1.3],
     range_db: () => range,
     draw(layer, { x, y }) {

@@ -27,7 +27,7 @@ export function grid({ label, unit, ticks_hz, range_hz, range_db, draw }) {
     for (const hz of ticks_hz()) {
       const [x, octave] = [scale.x(hz), Number.isInteger(Math.log2(hz / 125))];
       parts.push(svg(octave ? "line" : "line.between", { x1: x, x2: x, y1: TOP, y2: TOP + down }));
-      if (octave) parts.push(svg("text", { x, y: height - 8 }, hertz(hz)));
+      if (octave || hz === ticks_hz().at(-1)) parts.push(svg("text", { x, y: height - 8 }, hertz(hz)));
     }
     axes.replaceChildren(...parts);
     draw(layer, scale);

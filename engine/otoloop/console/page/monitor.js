@@ -102,7 +102,7 @@ const FIGURES = [
     "Margin",
     "How much more gain is thought to be stable.",
     (s) => {
-      const db = s.state === "running" ? least(s.margins_db) : NaN;
+      const db = least(s.margins_db);
       return [decibels(db), db < 2.5];
     },
   ],
@@ -120,7 +120,8 @@ function figures() {
   const cells = FIGURES.map(([name, title]) => h("div", { title }, h("dt", name), h("dd")));
   onNumbers((status) =>
     FIGURES.forEach(([name, , read], i) => {
-      const hidden = !isLive(status) || (status.comparison?.blind && i < 2);
+      const hasNoGain = status.state !== "running" || status.comparison?.blind;
+      const hidden = !isLive(status) || (hasNoGain && ["Gain", "Margin"].includes(name));
       const [text, warns] = hidden ? ["–"] : read(status);
       setText(cells[i].lastChild, text);
       cells[i].classList.toggle("warns", Boolean(warns));

@@ -51,8 +51,7 @@ export function spectrogram() {
         shades[(BINS - 1 - bin) * COLUMNS + x] = Math.min(Math.max(dbfs - floor, 0), RANGE_DB);
       });
     });
-    paint();
   };
   const element = h("div.spectrogram", up, canvas, h("div.across", times, h("span", "now")));
-  return { element, key: h("p.heat", low, h("i"), high), add };
+  return { element, key: h("p.heat", low, h("i"), high), add, paint };
 }

@@ -7,7 +7,7 @@ const TICKS = new Map([250, 500, 1000, 2000, 4000, 8000].map((hz) => [hz, hertz(
 
 export function speechMap() {
   const plot = chart("Speech map", {
-    x: { range: [180, 8500], log: true, ticks: TICKS },
+    x: { range: [150, 8500], log: true, ticks: TICKS },
     y: { label: "At the eardrum (dB SPL)", range: [0, 125] },
     series: [
       { name: "spread", colour: "accent", band: true },
