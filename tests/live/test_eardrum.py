@@ -9,11 +9,13 @@ import pytest
 import yaml
 
 from live.rigs import SimulatedAid, simulated_host
+from live.sessions import session
 from otoloop import Engine, OtoloopError, load_config
 from otoloop.fitting import fit
 from otoloop.live import Rig, load_rig
 from otoloop.live.driver import Driver
 from otoloop.live.routing import route
+from otoloop.paths import modelled_path
 
 RATE_HZ = 48_000
 TABLE_HZ = [250, 500, 1000, 1500, 2000, 3000, 4000, 6000]
@@ -233,6 +235,31 @@ def test_the_canceller_holds_a_fitting_through_the_equaliser():
         assert state.gain_db(0, 3000) > aid.limits.probed_db(0) + 5
         assert aid.driver.status(0).howls == 0
         assert np.median(aid.run(1)) > -1
+
+
+def test_a_measured_path_predicts_the_margin_that_a_fitting_has_on_the_rig(cli, plug, tmp_path):
+    entry = rig_of().calibration[0].with_probe_return(-20)
+    rig, config = Rig(device="host", calibration=[entry]), fit(AUDIOGRAM)
+    (tmp_path / "rig.yaml").write_text(yaml.safe_dump(rig.model_dump(mode="json")))
+    plug()
+    measure = "measure", "--rig", tmp_path / "rig.yaml", "--out", tmp_path / "p.wav", "--json"
+    options = cli(*measure, "--no-distortion").json["fitting_options"].split()
+    loss = ",".join(f"{hz}:{db}" for hz, db in AUDIOGRAM["left"].items())
+    found = cli("fit", "--left", loss, "--path", tmp_path / "p.wav", "--json", *options).json
+    stable = found["left"]["stability"]
+    margin_db = np.subtract(stable["stable_gain_db"], stable["most_gain_db"]).min()
+
+    hz = np.fft.rfftfreq(4096, 1 / RATE_HZ)
+    path_db = 20 * np.log10(abs(np.fft.rfft(modelled_path("free", RATE_HZ), 4096)) + 1e-12)
+    gain_db = table(hz, config.fitting.left.gain_db) + table(hz, REUG) - table(hz, RECD)
+    gain_db += MIC_DB_SPL - COUPLER_DB_SPL - coupler_db(hz)
+    assert margin_db == pytest.approx(-(path_db + gain_db)[hz < 7000].max(), abs=1)
+
+
+def test_a_running_aid_refuses_a_fitting_for_other_ears():
+    aid, _ = session({"fitting.left.gain_db": 0})
+    with aid, pytest.raises(OtoloopError, match="another real_ear"):
+        aid.change("fitting", fit(AUDIOGRAM, overrides={"real_ear.vent": "open"}))
 
 
 def test_programs_share_one_pair_of_ears():

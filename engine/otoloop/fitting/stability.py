@@ -9,7 +9,7 @@ from otoloop.config import Config
 from otoloop.config.fitting import Bands
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
-from otoloop.stages.compressor.design import Floats, between, column
+from otoloop.stages.compressor.design import Floats, column
 from otoloop.units import to_db
 
 SPEECH_DB_SPL, NOISE_DB = 65, -35
@@ -50,21 +50,20 @@ def stability(config: Config, path: PathLike) -> tuple[dict[str, Stability], lis
         response = np.fft.rfft(taps, size)
         left = [response - np.fft.rfft(run.engine.feedback_estimate(ear), size) for run in runs]
         most_gain_db = column(bands, "gain_db") + config.forward.gain_db
+        hz = np.linspace(0, config.rate_hz / 2, len(response))
+        digital_db = runs[0].engine.state.gain_db(ear, hz)
         results[side] = Stability(
             column(bands, "frequencies_hz"),
             most_gain_db,
-            most_gain_db + _margins_db(config, bands, np.abs(response)),
-            most_gain_db + _margins_db(config, bands, np.abs(left).max(axis=0)),
+            most_gain_db + _margins_db(bands, hz, to_db(response) + digital_db),
+            most_gain_db + _margins_db(bands, hz, to_db(left).max(axis=0) + digital_db),
         )
     notes = runs[0].paths.notes
     return results, [*dict.fromkeys(notes.assumed + notes.read)]
 
 
-def _margins_db(config: Config, bands: Bands, magnitude: Floats) -> Floats:
+def _margins_db(bands: Bands, hz: Floats, loop_db: Floats) -> Floats:
     """The least margin among the frequencies nearest to each band, whatever the loop's phase."""
-    centres, calibration = column(bands, "frequencies_hz"), config.calibration
-    hz = np.linspace(0, config.rate_hz / 2, len(magnitude))
-    digital_db = config.forward.gain_db + calibration.mic_db_spl - calibration.receiver_db_spl
-    margin = -to_db(magnitude) - between(hz, centres, bands.each("gain_db")) - digital_db
+    centres = column(bands, "frequencies_hz")
     nearest = np.digitize(hz, np.sqrt(centres[1:] * centres[:-1]))
-    return np.array([margin[nearest == band].min() for band in range(len(centres))])
+    return np.array([-loop_db[nearest == band].max() for band in range(len(centres))])
