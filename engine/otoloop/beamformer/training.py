@@ -11,7 +11,7 @@ from otoloop.beamformer.weights import Layers, Weights
 # All layouts first teach one network, and then each has a copy to itself.
 TOGETHER = ("2x2", "1x2", "2x1", "2x2", "1x1", "2x1", "1x1")
 TOGETHER_SHARE = 0.44
-SHARES = {"2x2": 0.29, "2x1": 0.29, "1x1": 0.26, "1x2": 0.16}  # of the rest of the time
+SHARES = {"2x2": 0.29, "2x1": 0.24, "1x2": 0.13, "1x1": 0.34}  # of the rest of the time
 FIRST_RATE, PARTING_RATE, TUNING_RATE, LAST_RATE = 2.5e-3, 1.4e-3, 5e-4, 2e-5
 
 Report = Callable[[str, dict[str, float]], None]
