@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from otoloop import Engine, load_config
+from otoloop.acoustics.geometry import pointing
 from otoloop.acoustics.head import Head
 from otoloop.acoustics.responses import load_responses
 from otoloop.acoustics.room import STEP, Room
@@ -40,7 +41,8 @@ def make_case(data: Path, scene: str, index: int) -> Case:
     wanted, *others = map(part, rng.permutation(sorted((data / "speech").glob("*.flac")))[:10])
     if scene == "office":
         return _levelled(*_office(data, wanted, others, rng), SNR_DB[scene])
-    head = Head.of(load_responses(data / "heads" / "bte_anechoic.npz"))
+    with np.load(data / "heads" / "bte_anechoic.npz") as file:
+        head = Head(pointing(file["azimuth_deg"]), file["ir"])
     room = Room(head, REVERBERATION_S.get(scene, 0.45), rng)
     seconds = np.arange(0, LENGTH, STEP) / RATE_HZ
     turn_deg = 25 * np.sin(np.pi * seconds / 2) if scene == "turning" else 0

@@ -13,6 +13,8 @@ static const float LIFT = 12; /* the most by which a beam is raised toward the f
 static const float PEAK_MEMORY = 0.8f, POWER_STEP = 1 / (0.4f * HOPS_PER_S);
 static const float ODDS_STEP = 2 / (2.f * HOPS_PER_S), ENGAGE_ODDS = 0.7f, RELEASE_ODDS = -0.7f;
 static const float HEAVIEST = 30, RISE = 1 / (0.6f * HOPS_PER_S), FALL = 1 / (0.5f * HOPS_PER_S);
+static const float SUREST = 5, DOUBT = 0.1f; /* of a lone talker, and the weight of that at first */
+static const float SURGE = 2.6f, SURGE_STEP = 2 / (0.04f * HOPS_PER_S); /* 17 dB over the usual */
 static const float RETREAT = 1 / (0.02f * HOPS_PER_S);
 static const float TINY = 1e-25f;
 
@@ -36,8 +38,8 @@ typedef struct {
     oto_microphones microphones;
     layout layout;
     int hop; /* of the engine's, in the network's frame */
-    float odds, odds_weight, engaged, balance, heard, played;
-    bool noisy;
+    float odds, odds_weight, surge, engaged, balance, heard, played;
+    bool noisy, startled;
 } state;
 
 typedef struct {
@@ -59,19 +61,25 @@ static layout working_layout(const oto_microphones *microphones) {
     return best;
 }
 
-static void use_layout(speech_in_noise *self, layout next) {
+static void start_afresh(speech_in_noise *self, layout next) {
     const int index = (next.ears - 1) * oto_min_int(self->setup.inputs, 2) + next.microphones - 1;
-    self->now.layout = next;
-    oto_network_start(&self->now.network, &self->weights[index], self->setup.vector);
+    state *now = &self->now;
+    now->layout = next;
+    now->noisy = now->startled = false;
+    now->surge = 0, now->odds = -3 * DOUBT, now->odds_weight = DOUBT;
+    oto_network_start(&now->network, &self->weights[index], self->setup.vector);
 }
 
-/* Loud frames count most: a pause changes little, and a talker who breaks a silence much. */
+/* Loud frames count most: a pause changes little. */
 static void decide(state *now) {
     const float amplitude = now->network.level * now->network.level;
     const float weight = oto_min(amplitude * amplitude, HEAVIEST);
-    now->odds += ODDS_STEP * (weight * oto_clamp(now->network.odds, -3, 3) - now->odds);
+    now->odds += ODDS_STEP * (weight * oto_clamp(now->network.odds, -SUREST, 3) - now->odds);
     now->odds_weight += ODDS_STEP * (weight - now->odds_weight);
     now->noisy = now->odds > (now->noisy ? RELEASE_ODDS : ENGAGE_ODDS) * now->odds_weight;
+    /* What is far louder than all before, as a voice in a quiet room, is judged afresh. */
+    now->surge += SURGE_STEP * (now->network.level - now->surge);
+    now->startled |= now->noisy && now->surge > SURGE;
     now->microphones.in_noise = now->noisy;
 }
 
@@ -136,9 +144,9 @@ static void meter(speech_in_noise *self, const oto_spectrum *mic, const oto_spec
 static void filter(speech_in_noise *self, bool steers) {
     state *now = &self->now;
     const layout wanted = working_layout(&now->microphones);
-    const bool stale = memcmp(&wanted, &now->layout, sizeof wanted) != 0;
+    const bool stale = now->startled || memcmp(&wanted, &now->layout, sizeof wanted) != 0;
     if (stale && steers && now->engaged == 0)
-        use_layout(self, wanted);
+        start_afresh(self, wanted);
     now->engaged = oto_clamp(now->engaged + (stale ? -RETREAT : now->noisy ? RISE : -FALL), 0, 1);
 
     const layout used = now->layout;
@@ -198,7 +206,7 @@ static void reset(oto_stage *stage) {
     self->now.balance = 1;
     oto_bank_reset(&self->bank);
     oto_microphones_init(&self->now.microphones, setup->rate_hz, setup->ears, setup->inputs);
-    use_layout(self, working_layout(&self->now.microphones));
+    start_afresh(self, working_layout(&self->now.microphones));
 }
 
 oto_stage *oto_speech_in_noise_create(const oto_stage_setup *setup) {

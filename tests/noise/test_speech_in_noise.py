@@ -41,6 +41,12 @@ def test_a_lone_talker_is_left_alone(layout, azimuth_deg):
     assert engine.notes() == []
 
 
+def test_a_talker_who_breaks_a_silence_is_heard_at_once():
+    talker = np.pad(room().heard(voice(1.5), 180, -7).T, [(2 * RATE_HZ, 0), (0, 0)])
+    heard = talker + 5e-5 * np.random.default_rng(0).standard_normal(talker.shape)
+    assert level_db(through(aid(), heard), heard[:, ::2]).min() > -1
+
+
 def test_no_band_of_noise_falls_by_over_20_db_or_rises_by_over_3():
     time = np.arange(4 * RATE_HZ) / RATE_HZ
     alarm = np.sin(2 * np.pi * 3100 * time) * (time % 0.5 < 0.25)
