@@ -116,6 +116,12 @@ def test_speech_in_the_limiter_is_no_howl(preset, db_spl):
     assert 20 * np.log10(guarded.std() / bare.std()) == pytest.approx(0, abs=0.1)
 
 
+@pytest.mark.parametrize("hz", [160, 315, 400, 440, 460, 526, 550, 750])
+def test_a_low_tone_is_never_interrupted(hz):
+    guarded, bare = with_and_without_guard(load_config("off"), tone(hz, -25, seconds=1))
+    assert np.abs(guarded - bare).max() < 0.03 * np.abs(bare).max()
+
+
 @pytest.mark.parametrize("hz", [250, 1000, 4000, 6000])
 @pytest.mark.parametrize("dbfs", [-25, -15, 0])
 def test_a_tone_is_left_clean(hz, dbfs):

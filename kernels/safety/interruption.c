@@ -52,8 +52,8 @@ static bool is_narrow(const oto_interruption *test, const oto_jitter *jitter) {
 
 /* How long a narrow sound like this may last uninterrupted; negative if it is no suspect. */
 static float allowed_s(const oto_interruption *test, const oto_jitter *jitter, oto_risk risk) {
-    const float roughness =
-        jitter->roughness / oto_max(jitter->periodicity.slope * jitter->per_16k, 0.2f);
+    const float roughness = (jitter->roughness - oto_periodicity_error(&jitter->periodicity)) /
+                            oto_max(jitter->periodicity.slope * jitter->per_16k, 0.2f);
     /* A struck bar is as pure as a low howl, but dies away. */
     if (!is_high(test) && test->treble < LOW_FADING * test->top_treble)
         return -FORGET_S;

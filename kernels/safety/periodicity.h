@@ -28,6 +28,13 @@ void oto_periodicity_init(oto_periodicity *self, const oto_vector *vector, int r
  * the delay from the input to the start of the acoustic path. */
 void oto_periodicity_update(oto_periodicity *self, const float *end, int loop);
 
+/* The most by which `turn` errs for a steady tone, in radians: the window lets some of the tone's
+ * mirror image through, and more the fewer periods it holds. */
+static inline float oto_periodicity_error(const oto_periodicity *self) {
+    const float bins = oto_max(self->slope * (float)self->frame / (float)OTO_PI, 1.2f);
+    return 4 / ((float)OTO_PI * bins * (bins * bins - 1));
+}
+
 /* The first difference, which favours where howls lie over where speech is strong. */
 static inline void oto_emphasise(float *restrict out, const float *in, int count, int spacing) {
     for (int i = 0; i < count; i++)
