@@ -10,7 +10,7 @@ from otoloop.errors import OtoloopError, nearest
 from otoloop.files import PathLike, existing_file
 from otoloop.offline.pieces import part_of
 from otoloop.offline.processor import PostProcessor, Progress, no_progress
-from otoloop.offline.registry import create
+from otoloop.offline.registry import create, label
 from otoloop.offline.runner import Written, write_signals
 from otoloop.outputs import Output
 from otoloop.pictures import check_picture, save_figure
@@ -59,7 +59,7 @@ def link(steps: Sequence[PostStep], sounds: Mapping[str, Path], out: Path) -> li
             guides = [known.get(guide) or existing_file(guide) for guide in step.guides]
         except OtoloopError as error:
             raise OtoloopError(f"post step {number}: {error}") from None
-        prefix = f"{number}-{step.method.strip().lower()}-"
+        prefix = f"{number}-{label(step.method)}-"
         paths = {signal: out / f"{prefix}{signal}.wav" for signal in processor.names()}
         links.append(Link(processor, known.get(name, latest), guides, paths))
         known = known | paths | {path.stem: path for path in paths.values()} | dict(sounds)

@@ -48,7 +48,8 @@ def stream(
             fitted(resample(output, rate_hz, recording.rate_hz), len(original))
             for output in outputs
         ]
-        if rate_hz != recording.rate_hz and all(x.shape == samples.shape for x in outputs):
+        has_high_band = rate_hz != recording.rate_hz and plan.high_band != "dropped"
+        if has_high_band and all(x.shape == samples.shape for x in outputs):
             kept = fitted(resample(samples, rate_hz, recording.rate_hz), len(original))
             first = -1 if plan.high_band == "last" else 0
             _share_high_band(original - kept, outputs[first:], restored[first:], rate_hz)

@@ -40,8 +40,8 @@ class Plan:
     rate_hz: int | None = None  # the rate it works at, if not the recording's own
     piece_s: float = 30.0  # the longest piece, overlap included
     overlap_s: float = 1.0  # shared by neighbours, and cross-faded; at most a third of a piece
-    # The band that `rate_hz` cannot hold is shared among the outputs, or all given to the last.
-    high_band: Literal["shared", "last"] = "shared"
+    # The band that `rate_hz` cannot hold is shared among the outputs, given to the last, or lost.
+    high_band: Literal["shared", "last", "dropped"] = "shared"
 
 
 @dataclass(frozen=True)

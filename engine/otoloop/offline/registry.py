@@ -1,9 +1,11 @@
 """Post-processors by name. A method's module is imported only when it is asked for."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from otoloop.config.steps import CODE_SUFFIXES, StageStep
 from otoloop.errors import OtoloopError, nearest
 from otoloop.offline.processor import PostProcessor
 from otoloop.settings import validated
@@ -14,27 +16,45 @@ BUILT_IN = {
     "nmf": "otoloop.offline.nmf.methods:WienerNmf",
     "euclidean-nmf": "otoloop.offline.nmf.methods:EuclideanNmf",
     "code": "otoloop.offline.sparse.methods:Code",
-    "denoise": "otoloop.offline.sparse.methods:Denoise",
+    "denoise": "otoloop.offline.denoise:Denoise",
+    "dictionary": "otoloop.offline.sparse.methods:Dictionary",
     "vem": "otoloop.offline.vem:Vem",
     "em": "otoloop.offline.vem:StaticEm",
 }
+STAGED = "otoloop.offline.staged:Staged"
 
 Method = str | type[PostProcessor[Any]]
 
 
 def methods() -> dict[str, str]:
-    """Every method's name, with the `module:Class` that it stands for."""
+    """Every method's name, with the `module:Class` that it stands for. Live stages come last."""
     from importlib.metadata import entry_points
 
-    found = entry_points(group=ENTRY_POINT_GROUP)
-    return BUILT_IN | {x.name.lower(): x.value for x in found if x.name.lower() not in BUILT_IN}
+    from otoloop.core.registry import STAGES, built_in_stages
+
+    found = {x.name.lower(): x.value for x in entry_points(group=ENTRY_POINT_GROUP)}
+    stages = [*built_in_stages(), *(x.name for x in entry_points(group=STAGES))]
+    known = dict(BUILT_IN)
+    for name, target in [*found.items(), *((StageStep(stage=x).stage, STAGED) for x in stages)]:
+        known.setdefault(name, target)
+    return known
+
+
+def label(method: str) -> str:
+    """As it appears in the names of files."""
+    name = method.strip().lower()
+    return Path(name).stem if name.endswith(CODE_SUFFIXES) else name
 
 
 def find(method: Method) -> type[PostProcessor[Any]]:
     if not isinstance(method, str):
         return method
     name = method.strip().lower()
-    target = BUILT_IN.get(name) or methods().get(name)
+    target = STAGED if name.endswith(CODE_SUFFIXES) else BUILT_IN.get(name) or methods().get(name)
+    if target == STAGED:
+        from otoloop.offline.staged import processor_for
+
+        return processor_for(StageStep(stage=method))
     if target is None:
         raise OtoloopError(f"There is no post-processor '{method}'. {nearest(name, methods())}")
     try:
@@ -48,5 +68,5 @@ def find(method: Method) -> type[PostProcessor[Any]]:
 
 def create(method: Method, options: Mapping[str, Any], guide_count: int = 0) -> PostProcessor[Any]:
     kind = find(method)
-    label = method if isinstance(method, str) else kind.__name__
-    return kind(validated(kind.options_type, options, label), guide_count)
+    name = method if isinstance(method, str) else kind.__name__
+    return kind(validated(kind.options_type, options, name), guide_count)

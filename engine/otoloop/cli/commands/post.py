@@ -81,7 +81,7 @@ def denoise(
     model: Dictionary = None,
     settings: Settings = None,
 ) -> None:
-    """Remove steady noise, which it measures itself: denoised.wav and noise.wav."""
+    """Remove the noise behind speech: denoised.wav and noise.wav."""
     _apply("denoise", sound, _options(settings, model=model), writing)
 
 

@@ -49,7 +49,7 @@ class CodeOptions(SparseOptions):
     penalty: float = Field(1, ge=1e-2, le=100, description="The lasso's, for sound at unit RMS.")
 
 
-class DenoiseOptions(SparseOptions):
+class DictionaryOptions(SparseOptions):
     overlap: int = Field(2, ge=1, le=16, description="Frames that cover each sample.")
     coder: Literal["lasso", "omp", "ormp", "mp"] = Field(
         "lasso", description="Basis pursuit, or a pursuit that stops at the noise level."
@@ -168,12 +168,12 @@ class Code(PostProcessor[CodeOptions]):
         }
 
 
-class Denoise(PostProcessor[DenoiseOptions]):
+class Dictionary(PostProcessor[DictionaryOptions]):
     """Whiten the noise, code what rises above it, and let that estimate steer a Wiener filter."""
 
-    options_type = DenoiseOptions
+    options_type = DictionaryOptions
 
-    def __init__(self, options: DenoiseOptions, guide_count: int = 0) -> None:
+    def __init__(self, options: DictionaryOptions, guide_count: int = 0) -> None:
         super().__init__(options, guide_count)
         self._dictionary = _dictionary(options)
         self._noise_powers: list[float] = []
@@ -223,7 +223,11 @@ class Denoise(PostProcessor[DenoiseOptions]):
         gains = np.maximum(sound / (sound + noise), 10 ** (self.options.floor_db / 20))
         denoised = stft.inverse(spectra * gains, len(samples))
         if self.options.knocks == "remove" or (self.options.knocks == "auto" and is_noisy):
-            return without_knocks(denoised, samples, self._rate_hz)
+            denoised = without_knocks(denoised, samples, self._rate_hz)
+        return self._refined(denoised, samples) if is_noisy else denoised
+
+    def _refined(self, denoised: Array, samples: Array) -> Array:
+        """A last step where the noise is loud."""
         return denoised
 
     def _above_noise(self, coder: Coder, variance: float, frames: Array) -> Array:
