@@ -12,12 +12,13 @@ from otoloop.offline.vem.turns import Turn
 from otoloop.offline.vem.voices import Voices, joined
 
 BEAM = 64
-NEW_COST, EXPECTED_COST = 11.0, 8.0  # of one more talker, and of one whom the user has counted
+NEW_COST, EXPECTED_COST = 9.5, 6.0  # of one more talker, and of one whom the user has counted
 DROP_COST = 0.25  # for each unit of a turn's evidence, if it is given to nobody
 SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
-WALK_COST, WALK_CELLS_S = 9.0, 10.0  # of going elsewhere in silence
+UNSEEN_MOVES = (4.0, 2.0), (10.0, 10.0)  # a drift and a walk in silence: cost, cells a second
 JUMP_COST = 30.0
-VOICE_COST, VOICE_SCALE = 7.0, 15.0  # a voice's frames are not independent, so its say is capped
+# A voice's frames are not independent. These turn its likeness into log odds, as fitted to speech.
+VOICE_ODDS, VOICE_GAIN, VOICE_SCALE = 1.2, 1.7, 5.0
 
 
 def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]:
@@ -27,13 +28,16 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         return []
     heard = joined([turn.voice for turn in turns])
     everyone = Voices(heard.pitches.sum(0, keepdims=True), heard.timbres.sum(0, keepdims=True))
-    ends = np.array([(turn.times_s[-1], turn.cells[-1], turn.speed) for turn in turns])
+    ends = np.array([(turn.times_s[-1], turn.cells[-1]) for turn in turns])
     costs, latest = np.zeros(1), np.full((1, most), -1)  # [guess, talker]: their latest turns
+    speeds = np.zeros(latest.shape)  # the highest seen
     voices = Voices(*(np.zeros((most, *x.shape[1:])) for x in (heard.pitches, heard.timbres)))
     choices = []
     for index, turn in enumerate(turns):
         likeness = voices.likeness(turn.voice, everyone).reshape(latest.shape)
-        own = _moving_costs(ends[latest], turn) - VOICE_COST * np.tanh(likeness / VOICE_SCALE)
+        speeds_then = np.maximum(speeds, turn.speed)
+        own = _moving_costs(ends[latest], speeds_then, turn)
+        own -= VOICE_ODDS + VOICE_GAIN * np.arcsinh(likeness / VOICE_SCALE)
         is_next = (latest < 0).cumsum(1) == 1
         new = np.where(is_next, EXPECTED_COST if is_known else NEW_COST, np.inf)
         dropped = np.full(len(costs), DROP_COST * turn.evidence)
@@ -45,6 +49,7 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         best = best[np.isfinite(totals[guesses[best], talkers[best]])]
         guesses, talkers, latest = guesses[best], talkers[best], after[best]
         costs = totals[guesses, talkers]
+        speeds = np.where(latest == index, speeds_then[guesses], speeds[guesses])
         voices = voices[(most * guesses[:, None] + np.arange(most)).ravel()]
         voices.pitches[(latest == index).ravel()] += turn.voice.pitches
         voices.timbres[(latest == index).ravel()] += turn.voice.timbres
@@ -58,13 +63,13 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
     return [own[::-1] for own in given[:most] if own]
 
 
-def _moving_costs(ends: Array, turn: Turn) -> Array:
-    """Of coming to a turn from ends[..., (time, cell, speed)]: at the pace seen, or by a walk."""
+def _moving_costs(ends: Array, speeds: Array, turn: Turn) -> Array:
+    """Of coming to a turn from ends[..., (time, cell)], at the speeds seen or at others."""
     gaps_s, distances = turn.times_s[0] - ends[..., 0], turn.cells[0] - ends[..., 1]
 
     def cost(speed: Array | float) -> Array:
         spread = np.minimum(SCATTER_CELLS + speed * np.maximum(gaps_s, 0), WIDEST_CELLS)
         return np.asarray((distances / spread) ** 2 / 2 + np.log(spread))
 
-    costs = np.minimum(cost(np.maximum(ends[..., 2], turn.speed)), WALK_COST + cost(WALK_CELLS_S))
+    costs = np.min([cost(speeds), *(extra + cost(speed) for extra, speed in UNSEEN_MOVES)], axis=0)
     return np.asarray(np.where(gaps_s > 0, np.minimum(costs, JUMP_COST), np.inf))

@@ -16,7 +16,9 @@ START_COST, FRAME_COST = 20.0, 1.0  # of evidence: so a pause of 0.64 s ends a t
 EVIDENCE_KNEE = 5.0  # above it, a frame's evidence counts for ever less
 CROWDED = 0.7  # of the time with speech: where two voices take more, turns would be fragments
 NEW_EVIDENCE, EXPECTED_EVIDENCE = 0.35, 0.22  # a frame, for one more talker in a crowd
-STILL_LOSS, STILL_SHARE = 5.0, 0.03  # the evidence that a talker who keeps still may forgo
+SILENCE_S = 1.5
+SHORT_S = 0.5  # a turn this short says little of its speed
+STILL_LOSS, STILL_SHARE = 3.0, 0.005  # the evidence that a talker who keeps still may forgo
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Turn:
         """In cells a second, and 0 if the evidence is as good for keeping still."""
         if is_still(self.evidence, self.if_still):
             return 0.0
-        return float(np.abs(np.diff(self.cells)).sum() / np.ptp(self.times_s))
+        return float(np.abs(np.diff(self.cells)).sum() / (np.ptp(self.times_s) + SHORT_S))
 
 
 def is_still(evidence: float, if_still: Array) -> bool:
@@ -47,7 +49,7 @@ def find_turns(cues: Cues, times_s: Array, kept: Array, most: int, is_known: boo
         needed = EXPECTED_EVIDENCE if is_known else NEW_EVIDENCE
         count = next((n for n in range(2, most) if search.unexplained(n) < needed), most)
         cells, presence = search.find(count)
-        spans = [[slice(0, len(times_s))]] * count
+        spans = None
     else:
         cells, spans = _layers(cues, most)
         presence = np.ones_like(cells)
@@ -57,12 +59,14 @@ def find_turns(cues: Cues, times_s: Array, kept: Array, most: int, is_known: boo
     masks, turns = vote_masks(votes), []
     for row, path in enumerate(cells):
         evidence = _compressed(cues.evidence(np.delete(votes, row, 0).max(0, initial=0)))
-        for span in spans[row]:
+        along = evidence[np.arange(len(path)), np.rint(np.nan_to_num(path)).astype(int)]
+        for span in spans[row] if spans else _between_silences(along, cues.hop_s):
             if len(frames := span.start + np.flatnonzero(kept[span])):
-                along = evidence[frames, np.rint(path[frames]).astype(int)]
                 voice = voices_of(masks[row, frames][None], cues.power[frames], cues.frequencies_hz)
                 when = times_s[frames], path[frames], presence[row, frames]
-                turns.append(Turn(*when, float(along.sum()), evidence[frames].sum(0), voice))
+                turns.append(
+                    Turn(*when, float(along[frames].sum()), evidence[frames].sum(0), voice)
+                )
     return turns
 
 
@@ -84,6 +88,14 @@ def _layers(cues: Cues, most: int) -> tuple[Array, list[list[slice]]]:
             spans[-1].append(span)
         claimed = np.maximum(claimed, _claims(cues, layer))
     return cells[: len(spans)], spans
+
+
+def _between_silences(evidence: Array, hop_s: float) -> list[slice]:
+    """A whole path is only a guess through a long silence, so there it is cut."""
+    from scipy.ndimage import find_objects, grey_opening, label
+
+    is_silent = grey_opening(evidence < FRAME_COST, round(SILENCE_S / hop_s), mode="constant")
+    return [span for (span,) in find_objects(label(~is_silent)[0])]
 
 
 def _claims(cues: Cues, cells: Array) -> Array:
