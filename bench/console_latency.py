@@ -26,7 +26,7 @@ from otoloop.console.server import listen, serving
 from otoloop.live import Rig
 
 CHANGES = {"mute": (True, False), "gain_db": (9, 10), "program": ("speech-in-noise", "main")}
-CONNECTIONS, SOCKETS, REPEATS = 32, 8, 200
+CONNECTIONS, SOCKETS = 32, 8
 
 
 def flood(port, token):
@@ -49,14 +49,14 @@ def flood(port, token):
     asyncio.run(run())
 
 
-def heard_ms(aid, port, token, name):
+def heard_ms(aid, port, token, name, repeats):
     """To the change's sample, and on through the engine's delay and the round trip."""
     connection, times, rng = (
         http.client.HTTPConnection("127.0.0.1", port),
         [],
         np.random.default_rng(0),
     )
-    for repeat in range(REPEATS if name != "program" else REPEATS // 2):
+    for repeat in range(repeats):
         time.sleep(rng.uniform(0.04, 0.05))
         body = json.dumps({"name": name, "value": CHANGES[name][repeat % 2]})
         sent = aid.session._driver.engine.sample
@@ -97,6 +97,7 @@ def page_rate(address):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--page", action="store_true")
+    parser.add_argument("--repeats", type=int, default=200)
     options, aid, config = parser.parse_args(), Aid(), scene.default_aid({})
     aid.start(config, None)
     with tempfile.TemporaryDirectory() as folder, listen("127.0.0.1", 0) as listener:
@@ -115,7 +116,9 @@ def main():
                 if label != name:
                     flooder.start()
                     time.sleep(5)
-                figures = np.percentile(heard_ms(aid, port, address.token, name), [50, 99, 100])
+                figures = np.percentile(
+                    heard_ms(aid, port, address.token, name, options.repeats), [50, 99, 100]
+                )
                 print(f"| {label} | {' | '.join(f'{ms:.1f}' for ms in figures)} |", flush=True)
             assert flooder.is_alive(), "the flood ended early"
             flooder.terminate()

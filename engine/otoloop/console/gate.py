@@ -18,7 +18,7 @@ from otoloop.console.access import Access
 CHANGE, UPLOAD = "/api/change", "/file"  # how the path of an upload ends
 MOST_BYTES, MOST_UPLOAD_BYTES = 64 << 10, 2 << 20
 BODY_S = 10
-REQUESTS_A_SECOND, BURST_S = 200, 0.25
+BURST_S = 0.5
 HEADERS = {
     "cache-control": "no-store",
     "referrer-policy": "no-referrer",
@@ -33,22 +33,25 @@ class _RefusedError(Exception):
 
 
 class _Pace:
-    """A connection's next request waits for this one's reply, so a delay slows a flood."""
+    """A connection's next request waits for this one's reply, so a delay slows a flood. Requests
+    pass one at a time, so that however slow the machine is, none pile up ahead of a mute."""
 
-    def __init__(self) -> None:
-        self._next = 0.0
+    def __init__(self, requests_a_second: int) -> None:
+        self._gap_s, self._next = 1 / requests_a_second, 0.0
+        self._turn = asyncio.Lock()
 
     async def wait(self) -> None:
-        now = time.monotonic()
-        self._next = max(self._next, now - BURST_S) + 1 / REQUESTS_A_SECOND
-        if self._next > now:
-            await asyncio.sleep(self._next - now)
+        async with self._turn:
+            now = time.monotonic()
+            self._next = max(self._next, now - BURST_S) + self._gap_s
+            await asyncio.sleep(max(self._next - now, 0))
 
 
 class Gate:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
-        self._admitted, self._refused = _Pace(), _Pace()  # so strangers hold up only each other
+        # Apart, so that neither a stranger nor a script that polls holds up a change.
+        self._changes, self._others, self._refused = _Pace(200), _Pace(100), _Pace(100)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -59,10 +62,9 @@ class Gate:
         try:
             if refusal := self._access.refusal(HTTPConnection(scope)):
                 raise _RefusedError(*refusal)
-            is_mute = False
+            data: dict[str, Any] = {}
             if scope["type"] == "http":
                 receive, data = await _read_body(scope, receive)
-                is_mute = scope["path"] == CHANGE and data.get("name") == "mute"
         except _RefusedError as error:
             await self._refused.wait()
             status, reason = error.args
@@ -73,8 +75,10 @@ class Gate:
         except ClientDisconnect:
             pass
         else:
-            if not is_mute:
-                await self._admitted.wait()
+            if scope["path"] != CHANGE:
+                await self._others.wait()
+            elif not (data.get("name") == "mute" and data.get("value") in (True, False)):
+                await self._changes.wait()
             await self._app(scope, receive, send_with_headers)
 
 

@@ -1,6 +1,7 @@
 """A beam toward the talker ahead, steered by a small network."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -44,7 +45,15 @@ class SpeechInNoise(Stage):
         """The rig's own layout, and the smaller ones that it falls back to."""
         microphones = range(1, min(setup.inputs, 2) + 1)
         layouts = [f"{ears}x{m}" for ears in range(1, setup.ears + 1) for m in microphones]
-        return weights.kernel_table(weights.load(self.weights or weights.SHIPPED), layouts)
+        if self.weights:
+            return weights.kernel_table(weights.load(self.weights), layouts)
+        return _shipped_table(*layouts)
 
     def notes(self, meters: Mapping[str, float]) -> list[str]:
         return _microphones.notes(meters)
+
+
+@cache
+def _shipped_table(*layouts: str) -> ArrayLike:
+    """Each change of program or parameter asks for it, and would wait for the file."""
+    return weights.kernel_table(weights.load(weights.SHIPPED), layouts)
