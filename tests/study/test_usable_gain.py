@@ -28,7 +28,7 @@ def test_with_no_canceller_the_worst_path_sets_the_gain(cli, tmp_path):
 
 def test_a_fitting_bears_what_the_same_flat_gain_does():
     flat, fitting = (
-        loopback.run("speech", "free", config, seconds=3, level=level, find_gain=True)
+        loopback.run("speech", "free", config, seconds=8, level=level, find_gain=True)
         for config, level in (("slms", "auto"), (fitted("slms", 12, max_output_db_spl=120), -38))
     )
     assert fitting.summary["usable_gain_db"] == pytest.approx(flat.summary["usable_gain_db"], abs=1)
