@@ -19,11 +19,19 @@ def ears(data: Path, rate_hz: int = 16_000) -> list[tuple[np.ndarray, np.ndarray
     ]
 
 
-def playlist(folder: Path, first: int, seconds: float, rate_hz: int = 16_000) -> np.ndarray:
+def playlist(
+    folder: Path,
+    first: int,
+    seconds: float,
+    rate_hz: int = 16_000,
+    *,
+    name: str = "*",
+    noise_db: float = NOISE_DB,
+) -> np.ndarray:
     """The folder's sounds from number `first` on, at unit level, with microphone noise."""
-    files, parts, length = sorted(folder.glob("*.flac")), [], round(seconds * rate_hz)
+    files, parts, length = sorted(folder.glob(f"{name}.flac")), [], round(seconds * rate_hz)
     while sum(map(len, parts)) < length:
         samples = read_sound(files[(first + len(parts)) % len(files)], rate_hz)[0][:, 0]
         parts.append(samples / samples.std())
-    noise = np.random.default_rng(first).standard_normal(length) * 10 ** (NOISE_DB / 20)
+    noise = np.random.default_rng(first).standard_normal(length) * 10 ** (noise_db / 20)
     return (np.concatenate(parts)[:length] + noise).astype(np.float32)

@@ -125,12 +125,12 @@ bool oto_covariance_defer(oto_covariance *covariance, const oto_taps *gradients,
 /* The matrix learns from a few of the hop's samples, each standing in for its neighbours. The
  * lighter the load, the more hops it takes to change, and the fewer samples each needs to give. */
 bool oto_covariance_observe(oto_covariance *covariance, const float *regressor, oto_taps *vectors,
-                            float *const *paths, int microphones) {
+                            float *const *paths, int microphones, int most_rank) {
     const oto_vector *vector = covariance->vector;
     const int states = covariance->states;
     const float hops = covariance->deferred ? 2 : 1;
     const int rank =
-        1 + (int)oto_clamp(hops * covariance->load / LOAD_A_SAMPLE, 0, OTO_MAX_RANK - 1);
+        1 + (int)oto_clamp(hops * covariance->load / LOAD_A_SAMPLE, 0, (float)most_rank - 1);
     const int spacing = OTO_HOP / rank;
     const float noise = (float)rank / (hops * OTO_HOP);
     for (int m = 0; covariance->deferred && m < microphones; m++)

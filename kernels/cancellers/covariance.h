@@ -29,9 +29,9 @@ void oto_covariance_drift(oto_covariance *covariance, const float *path, oto_cha
  * whether it has taken the gradients. */
 bool oto_covariance_defer(oto_covariance *covariance, const oto_taps *gradients, int microphones);
 /* The Kalman step. The first of `vectors` are the microphones' gradients, and the rest is working
- * room. Returns false if the covariance is no longer positive. */
+ * room. `most_rank` bounds the work. Returns false if the covariance is no longer positive. */
 bool oto_covariance_observe(oto_covariance *covariance, const float *regressor, oto_taps *vectors,
-                            float *const *paths, int microphones);
+                            float *const *paths, int microphones, int most_rank);
 /* OTO_BAND_LAGS lags of the autocorrelation of a path's expected error. */
 void oto_covariance_lags(const oto_covariance *covariance, float *lags);
 /* The share of each tap that stands clear of its own uncertainty. */

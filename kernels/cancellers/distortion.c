@@ -90,13 +90,13 @@ static bool is_loud(oto_distortion *distortion) {
     return loud;
 }
 
-void oto_distortion_learn(oto_distortion *distortion, const float *cancelled, const float *path) {
+bool oto_distortion_learn(oto_distortion *distortion, const float *cancelled, const float *path) {
     const oto_vector *vector = distortion->vector;
     oto_receiver *receiver = &distortion->receiver;
     const int states = distortion->states, length = states + OTO_HOP;
     distortion->unlearned_s = oto_min(distortion->unlearned_s + distortion->hop_s, 1);
     if (!is_loud(distortion) || vector->dot(path, path, states) == 0)
-        return;
+        return false;
     for (int k = 0; k < WEIGHTS; k++)
         receiver->covariance[k][k] += DRIFT * distortion->unlearned_s * distortion->prior[k];
     distortion->unlearned_s = 0;
@@ -118,10 +118,11 @@ void oto_distortion_learn(oto_distortion *distortion, const float *cancelled, co
     const float evidence = vector->learn_receiver(receiver, whitened_path, length, errors, noise);
     if (isnan(evidence)) {
         forget(distortion);
-        return;
+        return true;
     }
     distortion->evidence =
         oto_clamp(distortion->evidence + oto_clamp(evidence, -MOST_A_HOP, MOST_A_HOP) - DOUBT_A_HOP,
                   0, MOST_EVIDENCE);
     receiver->share = oto_clamp(2 * distortion->evidence / CONVINCING - 1, 0, 1);
+    return true;
 }

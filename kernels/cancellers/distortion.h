@@ -42,6 +42,6 @@ void oto_distortion_init(oto_distortion *distortion, const oto_vector *vector, i
                          int states);
 /* Takes a hop of the drive, with its past before it, and writes what the receiver makes of it. */
 void oto_distortion_predict(oto_distortion *distortion, const float *drive, float *played);
-/* Takes that hop after `path` was subtracted, with its past before it. It learns if the hop was
- * loud. */
-void oto_distortion_learn(oto_distortion *distortion, const float *cancelled, const float *path);
+/* Takes that hop after `path` was subtracted, with its past before it. Returns whether the hop was
+ * loud enough to learn from. */
+bool oto_distortion_learn(oto_distortion *distortion, const float *cancelled, const float *path);

@@ -12,6 +12,7 @@ typedef struct {
     float band;       /* the share of the spectrum where feedback can be */
     float loop_power; /* at the gain that is set, as the sound meets it */
     float explained;  /* the share of the whitened sound that the estimate predicts just now */
+    float present;    /* the share of the set gain's power that is given just now */
     float tonality, loop_tonality;
     float heard_s;              /* for which something has been played */
     float clear_s;              /* for which the loop has lately stood clear of what tones fake */

@@ -10,7 +10,10 @@ static const float RISKY = 0.5f; /* the loop power, known or feared, that halves
 
 /* Tones fake a loop power of SIEVE_TONAL times their tonality squared, weighted as the data were
  * and forgotten by LASTING at each design. Up to SIEVE_MOST of it is dropped from the low band. */
-static const float SIEVE_TONAL = 0.15f, SIEVE_MOST = 0.1f, LASTING = 0.001f;
+static const float SIEVE_TONAL = 0.15f, SIEVE_MOST = 0.1f, LASTING = 0.004f;
+/* A band's loop power is beyond question where it exceeds so many times its tonality and its doubt.
+ */
+static const float FAKED_BY_TONES = 2.5f, FAKED_BY_DOUBT = 2;
 
 /* The low band learns slowly, so most of its doubt is still the prior's, which is generous. */
 static const float LOW_DOUBT_UNFOUNDED = 0.9f;
@@ -84,7 +87,7 @@ static void fit_sieve(oto_weighting *weighting, const float *dropped) {
 }
 
 void oto_weighting_design(oto_weighting *weighting, const float *path_lags, const float *doubt_lags,
-                          float gain) {
+                          float gain, float present) {
     float lags[OTO_BAND_LAGS], leftover[OTO_BANDS], loop[OTO_BANDS], doubt[OTO_BANDS];
     weighting->vector->correlate(lags, OTO_BAND_LAGS, weighting->correlation, OTO_TONAL_LAGS,
                                  weighting->correlation);
@@ -93,7 +96,7 @@ void oto_weighting_design(oto_weighting *weighting, const float *path_lags, cons
     spectrum(weighting, doubt_lags, gain * gain, doubt);
 
     float inflation[OTO_BANDS], dropped[OTO_BANDS], tonality = 0, loop_tonality = 0, loop_bands = 1;
-    weighting->peak_loop_power = weighting->peak_doubt = 0;
+    weighting->peak_loop_power = weighting->clear_loop_power = weighting->peak_doubt = 0;
     for (int band = 0; band < OTO_BANDS; band++) {
         const float tonal = oto_clamp(leftover[band] - CHANCE, 0, 1e3f), low = weighting->low[band];
         const float audible = 1 - weighting->lowest[band];
@@ -111,6 +114,9 @@ void oto_weighting_design(oto_weighting *weighting, const float *path_lags, cons
         tonality += tonal / OTO_BANDS;
         loop_tonality += tonal * known / (1 + known);
         loop_bands += known / (1 + known);
+        const float clear = present * (loop[band] - FAKED_BY_DOUBT * doubt[band]) -
+                            FAKED_BY_TONES * oto_max(tonal, lasting);
+        weighting->clear_loop_power = oto_max((1 - low) * clear, weighting->clear_loop_power);
         weighting->peak_loop_power = oto_max(loop[band], weighting->peak_loop_power);
         weighting->peak_doubt =
             oto_max(doubt[band] * (1 - LOW_DOUBT_UNFOUNDED * low), weighting->peak_doubt);

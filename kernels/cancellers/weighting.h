@@ -33,11 +33,13 @@ typedef struct {
     float tonality;              /* mean over the bands; about 0.1 for noise */
     float loop_tonality;         /* the same over the bands where there is feedback */
     float peak_loop_power, peak_doubt;
+    float clear_loop_power; /* the most, in any band, that tones and doubt cannot account for */
 } oto_weighting;
 
 void oto_weighting_init(oto_weighting *weighting, const oto_vector *vector, int rate_hz);
 /* Takes a hop of whitened errors of unit variance. The path ends `path_end` samples back. */
 void oto_weighting_listen(oto_weighting *weighting, const float *errors, int path_end);
-/* Takes OTO_BAND_LAGS lags of the autocorrelation of the estimate, and of its expected error. */
+/* Takes OTO_BAND_LAGS lags of the autocorrelation of the estimate, and of its expected error.
+ * `present` is the share of the gain's power that is being given. */
 void oto_weighting_design(oto_weighting *weighting, const float *path_lags, const float *doubt_lags,
-                          float gain);
+                          float gain, float present);

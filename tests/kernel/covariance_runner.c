@@ -14,7 +14,7 @@ bool run(float *matrix, int states, float *path, const float *regressor, const f
         for (int i = 0; i < OTO_HOP; i++)
             errors[i] = heard[at + i] - errors[i];
         vector->correlate(vectors[0], states, errors, OTO_HOP, regressor + at);
-        if (!oto_covariance_observe(&covariance, regressor + at, vectors, &path, 1))
+        if (!oto_covariance_observe(&covariance, regressor + at, vectors, &path, 1, OTO_MAX_RANK))
             return false;
     }
     return true;

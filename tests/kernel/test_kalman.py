@@ -20,11 +20,8 @@ STATES = 48
 
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
-    sources = [
-        KERNELS / "cancellers/covariance.c",
-        KERNELS / "cancellers/change.c",
-        KERNELS / "vector/portable.c",
-    ]
+    names = ("cancellers/covariance.c", "cancellers/change.c", "vector/portable.c", "dsp/memory.c")
+    sources = [KERNELS / name for name in names]
     sources.append(Path(__file__).with_name("covariance_runner.c"))
     library = tmp_path_factory.mktemp("core") / "core.so"
     run = ctypes.CDLL(compiled("cc", ["-shared", "-fPIC"], sources, library)).run
