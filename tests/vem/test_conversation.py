@@ -87,9 +87,12 @@ def test_the_steady_share_is_about_the_noise_s_share():
 
 def test_only_the_signals_that_were_found_are_written(cli, tmp_path):
     write_sound(sound := tmp_path / "mix.wav", conversation([0, 1]).mixture, RATE_HZ)
-    report = cli("separate", sound, "--method", "vem", "--out", tmp_path / "a", "--json").json
+    (tmp_path / "a").mkdir()
+    (mine := tmp_path / "a" / "noise.wav").write_text("not a result")
+    report = cli("separate", sound, "--out", tmp_path / "a", "--overwrite", "--json").json
+    assert mine.read_text() == "not a result"
     assert report["sources"] == 2
-    assert list(report["files"]) == sorted(x.stem for x in (tmp_path / "a").glob("*.wav"))
+    assert list(report["files"]) == sorted(x.stem for x in (tmp_path / "a").glob("s*.wav"))
     assert list(report["files"]) == ["source1", "source2"]
     with pytest.raises(OtoloopError, match="step 2: the recording held no 1-vem-source3"):
         run_chain(["vem", {"method": "code", "input": "source3"}], sound, tmp_path / "b")

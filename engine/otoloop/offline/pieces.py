@@ -16,7 +16,11 @@ SHARE_BLOCK_S = 0.016
 
 
 def stream(
-    processor: PostProcessor[Any], recording: Signal, guides: Sequence[Signal], progress: Progress
+    processor: PostProcessor[Any],
+    recording: Signal,
+    guides: Sequence[Signal],
+    progress: Progress,
+    plan: Plan | None = None,
 ) -> Iterator[list[Samples]]:
     """Yield the output signals, a finished stretch at a time, at the recording's rate."""
     for guide in guides:
@@ -25,7 +29,7 @@ def stream(
                 f"{guide.name} lasts {guide.seconds:.2f} s but {recording.name} lasts "
                 f"{recording.seconds:.2f} s. A guide must line up with the recording."
             )
-    plan = processor.plan(recording)
+    plan = plan or processor.plan(recording)
     rate_hz = plan.rate_hz or recording.rate_hz
     to_working = rate_hz / recording.rate_hz
     spans, overlap = spans_of(recording, plan)

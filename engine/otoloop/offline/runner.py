@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike
 from otoloop.offline.pieces import stream
-from otoloop.offline.processor import PostProcessor, Progress, no_progress
+from otoloop.offline.processor import Plan, PostProcessor, Progress, no_progress
 from otoloop.offline.registry import Method, create
 from otoloop.offline.signals import from_array, from_file
 from otoloop.outputs import Output
@@ -60,6 +60,7 @@ def run_file(
 ) -> Written:
     """Apply a method to a file of any length, and write `out/PREFIXNAME.wav` for each signal."""
     processor = _processor(method, options or {}, len(guides))
+    plan = processor.plan(from_file(sound))  # first, because it settles which files there are
     files = {name: Path(out) / f"{prefix}{name}.wav" for name in processor.names()}
     picture = check_picture(None if picture is None else Path(picture))
     inputs = [sound, *guides, *processor.options.files()]
@@ -68,13 +69,13 @@ def run_file(
         kind, [*files.values(), picture], folder=out, inputs=inputs, overwrite=overwrite
     ) as output:
         drafts = {name: output.draft(file) for name, file in files.items()}
-        drafts = write_signals(processor, sound, guides, drafts, progress)
+        write_signals(processor, sound, guides, drafts, progress, plan)
         if picture:
             from otoloop.offline.spectrograms import draw_spectrograms
 
             figure = processor.draw() or draw_spectrograms([sound, *drafts.values()])
             save_figure(figure, output.draft(picture))
-    return Written({name: files[name] for name in drafts}, processor.report())
+    return Written(files, processor.report())
 
 
 def write_signals(
@@ -83,12 +84,13 @@ def write_signals(
     guides: Sequence[PathLike],
     files: Mapping[str, Path],
     progress: Progress,
+    plan: Plan | None = None,
 ) -> dict[str, Path]:
     """Returns those of the files whose signals the recording turned out to hold."""
     recording, aligned = from_file(sound), [from_file(guide) for guide in guides]
     with ExitStack() as stack:
         writers: list[Any] = []
-        for stretch in stream(processor, recording, aligned, progress):
+        for stretch in stream(processor, recording, aligned, progress, plan):
             files = {name: files[name] for name in processor.names()}
             for file, samples in list(zip(files.values(), stretch, strict=True))[len(writers) :]:
                 shape = recording.frames, samples.shape[1]

@@ -33,8 +33,12 @@ def separate(
     sound: Sound,
     writing: Writing,
     method: Annotated[
-        str, typer.Option(metavar="NAME", help="complex-nmf, nmf, euclidean-nmf, vem or em.")
-    ] = "complex-nmf",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="complex-nmf (the default with a model), nmf, euclidean-nmf, vem (without) or em.",
+        ),
+    ] = None,
     model: Annotated[
         Path | None, typer.Option(metavar="MODEL.npz", help="From `otoloop learn nmf`.")
     ] = None,
@@ -50,6 +54,7 @@ def separate(
 ) -> None:
     """Split a mixture into source1.wav, source2.wav and so on."""
     options = _options(settings, model=model, sources=sources, seed=seed)
+    method = method or ("complex-nmf" if "model" in options else "vem")
     _apply(method, sound, options, writing, guide)
 
 

@@ -89,7 +89,7 @@ class _Separator(PostProcessor[OptionsT]):
         return [f"source{i + 1}" for i in range(self.sources or MAX_SOURCES)]
 
     def plan(self, recording: Signal) -> Plan:
-        instead = "For one channel, use --method complex-nmf."
+        instead = "For one channel, use --method complex-nmf, with a --model."
         if recording.channels == 1:
             raise OtoloopError(f"{recording.name} is mono, but this needs two channels. {instead}")
         if recording.channels * (least := self.sources or 2) > MAX_FILTERS:

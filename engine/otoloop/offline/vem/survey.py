@@ -107,7 +107,8 @@ def _talker(turns: list[Turn]) -> Talker:
         for turn in stay
     ]
     times_s, presence = [turn.times_s for turn in turns], [turn.presence for turn in turns]
-    return Talker(np.concatenate(times_s), np.concatenate(cells), np.concatenate(presence))
+    order = np.concatenate(times_s).argsort()
+    return Talker(*(np.concatenate(x)[order] for x in (times_s, cells, presence)))
 
 
 def _pooled(turns: list[Turn]) -> tuple[float, Array]:

@@ -12,11 +12,13 @@ from otoloop.offline.vem.turns import Turn
 from otoloop.offline.vem.voices import Voices, joined
 
 BEAM = 64
-NEW_COST, EXPECTED_COST = 9.5, 6.0  # of one more talker, and of one whom the user has counted
+NEW_COST, EXPECTED_COST = 10.0, 6.0  # of one more talker, and of one whom the user has counted
 DROP_COST = 0.25  # for each unit of a turn's evidence, if it is given to nobody
 SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
-UNSEEN_MOVES = (4.0, 2.0), (10.0, 10.0)  # a drift and a walk in silence: cost, cells a second
+UNSEEN_MOVES = (5.0, 1.5), (11.0, 10.0)  # a drift and a walk in silence: cost, cells a second
 JUMP_COST = 30.0
+SLACK_S = 0.3  # two parts of one turn may overlap by this much
+WANDERING = 0.5  # people turn back, so past a second, distance grows as this power of the time
 # A voice's frames are not independent. These turn its likeness into log odds, as fitted to speech.
 VOICE_ODDS, VOICE_GAIN, VOICE_SCALE = 1.2, 1.7, 5.0
 
@@ -67,9 +69,11 @@ def _moving_costs(ends: Array, speeds: Array, turn: Turn) -> Array:
     """Of coming to a turn from ends[..., (time, cell)], at the speeds seen or at others."""
     gaps_s, distances = turn.times_s[0] - ends[..., 0], turn.cells[0] - ends[..., 1]
 
+    spans_s = np.clip(gaps_s, 0, np.abs(gaps_s) ** WANDERING)
+
     def cost(speed: Array | float) -> Array:
-        spread = np.minimum(SCATTER_CELLS + speed * np.maximum(gaps_s, 0), WIDEST_CELLS)
+        spread = np.minimum(SCATTER_CELLS + speed * spans_s, WIDEST_CELLS)
         return np.asarray((distances / spread) ** 2 / 2 + np.log(spread))
 
     costs = np.min([cost(speeds), *(extra + cost(speed) for extra, speed in UNSEEN_MOVES)], axis=0)
-    return np.asarray(np.where(gaps_s > 0, np.minimum(costs, JUMP_COST), np.inf))
+    return np.asarray(np.where(gaps_s > -SLACK_S, np.minimum(costs, JUMP_COST), np.inf))
