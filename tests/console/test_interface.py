@@ -203,3 +203,13 @@ def test_bad_options_end_with_one_message(cli, client, tmp_path):
         outcome = cli(*arguments)
         assert outcome.failed
         assert words in outcome.err
+
+
+def test_one_muted_ear_is_told_apart_and_stays_muted_through_a_restart(tmp_path):
+    with console(tmp_path, {"ears": 2}) as client:
+        client.change("mute", True, ear=1)
+        until(lambda: holds(client) == ["muted"])
+        assert not client.status()["muted"]
+        client.post("rig/stop")
+        client.post("rig/start")
+        assert client.status()["muted"]

@@ -56,7 +56,7 @@ class Aid:
 
     @property
     def running(self) -> bool:
-        return self.activity is None and self.session.running
+        return self.activity is None and self._is_playing()
 
     def live(self) -> Session:
         if not self.running:
@@ -74,7 +74,7 @@ class Aid:
                 self._interrupted.set()
             elif ear is None:
                 self.muted = False
-            if self.session.running and (self._open or not self.restartable):
+            if self._is_playing():
                 return self.session.submit("mute", bool(muted), ear, trusted=False)
             return None
 
@@ -157,6 +157,9 @@ class Aid:
             raise
         finally:
             self.activity = None
+
+    def _is_playing(self) -> bool:
+        return self.session.running and (self._open or not self.restartable)
 
     def _check_restartable(self) -> None:
         if not self.restartable:

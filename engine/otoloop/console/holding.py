@@ -25,13 +25,17 @@ class Hold:
     text: str
 
 
-def holding(status: LiveStatus, peak_gains_db: list[float]) -> list[Hold]:
+def holding(
+    status: LiveStatus, peak_gains_db: list[float], muted_ears: frozenset[int]
+) -> list[Hold]:
     """The deepest first. `peak_gains_db` is the most that each ear's chain is set to give."""
     if status.state in SILENT:
         return [Hold(status.state, None, SILENT[status.state])]
     deepest: dict[str, float] = {}
     ears = zip(status.ears, status.set_gains_db, status.caps_db, peak_gains_db, strict=True)
-    for ear, set_db, cap_db, peak_db in ears:
+    for index, (ear, set_db, cap_db, peak_db) in enumerate(ears):
+        if index in muted_ears:
+            continue
         cuts = {stage: -getattr(ear, f"{stage}_db") for stage in REDUCTIONS}
         rest_db = set_db - ear.gain_db + ear.guard_db + ear.caution_db + ear.sustained_db
         cuts["cap"] = 0 if cap_db is None else min(max(peak_db - cap_db, 0), rest_db)
@@ -39,7 +43,8 @@ def holding(status: LiveStatus, peak_gains_db: list[float]) -> list[Hold]:
         deepest = {stage: max(db, deepest.get(stage, 0)) for stage, db in cuts.items()}
     texts = REDUCTIONS | {"cap": _why_capped(status), "recovery": "The gain is on its way up."}
     order = sorted(deepest, key=lambda stage: -deepest[stage])
-    return [Hold(s, round(deepest[s], 1), texts[s]) for s in order if deepest[s] > NOTICED_DB]
+    holds = [Hold(s, round(deepest[s], 1), texts[s]) for s in order if deepest[s] > NOTICED_DB]
+    return [Hold("muted", None, "Only one ear is muted.")] * bool(muted_ears) + holds
 
 
 def _why_capped(status: LiveStatus) -> str:

@@ -80,7 +80,7 @@ def read_status(console: "Console") -> dict[str, Any]:
         sides=sides,
         levels=_levels(live, state, session.routing.calibrated),
         margins_db=[_margin_db(live, ear, peak_db) for ear, peak_db in enumerate(peaks_db)],
-        holding=holding(live, peaks_db) if running else [],
+        holding=holding(live, peaks_db, state.muted_ears) if running else [],
         stages=[] if blind else _stages(state),
         fitted=config.fitting is not None,
         scene=None if aid.rig else aid.scene.setting,

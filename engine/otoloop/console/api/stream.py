@@ -77,10 +77,11 @@ def add_sockets(app: FastAPI, console: Console) -> None:
             sockets.add(socket)
             try:
                 await socket.accept()
-                sender = asyncio.create_task(send(socket))
-                received = await socket.receive()
-                sender.cancel()
-                if received["type"] == "websocket.receive":
+                sending = asyncio.create_task(send(socket))
+                receiving = asyncio.create_task(socket.receive())
+                await asyncio.wait([sending, receiving], return_when=asyncio.FIRST_COMPLETED)
+                sending.cancel()
+                if not receiving.cancel() and receiving.result()["type"] == "websocket.receive":
                     await socket.close(REFUSED, "This socket only sends. Use POST /api/change.")
             finally:
                 sockets.remove(socket)

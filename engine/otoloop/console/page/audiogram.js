@@ -53,7 +53,10 @@ export function audiogram() {
     SIDES.flatMap((side) =>
       Object.entries(typed[side])
         .filter(([, text]) => text.trim() && !isThreshold(text))
-        .map(([hz, text]) => `${capital(side)} ear, ${hz} Hz: “${text}” is not a level from −20 to 120 dB HL.`),
+        .map(
+          ([hz, text]) =>
+            `${capital(side)} ear, ${hz} Hz: “${text}” is not a level from −20 to 120 dB HL.`,
+        ),
     );
   const edited = () => {
     sessionStorage.setItem("audiogram", JSON.stringify(typed));
@@ -63,14 +66,30 @@ export function audiogram() {
 
   function drawTable() {
     const cell = (side, hz) => {
-      const input = h("input", { inputmode: "decimal", "aria-label": `${capital(side)} ear, ${hz} Hz` });
-      const check = () => (input.ariaInvalid = Boolean(input.value.trim()) && !isThreshold(input.value));
+      const input = h("input", {
+        inputmode: "decimal",
+        "aria-label": `${capital(side)} ear, ${hz} Hz`,
+      });
+      const check = () =>
+        (input.ariaInvalid = Boolean(input.value.trim()) && !isThreshold(input.value));
       check((input.value = typed[side][hz] ?? ""));
       input.oninput = () => edited(check((typed[side][hz] = input.value)));
       return h("td", input);
     };
-    const row = (side) => h("tr", h(`th.${side}`, capital(side)), frequencies().map((hz) => cell(side, hz)));
-    table.replaceChildren(h("tr", h("th", "Hz"), frequencies().map((hz) => h("th", hertz(hz)))), ...SIDES.map(row));
+    const row = (side) =>
+      h(
+        "tr",
+        h(`th.${side}`, capital(side)),
+        frequencies().map((hz) => cell(side, hz)),
+      );
+    table.replaceChildren(
+      h(
+        "tr",
+        h("th", "Hz"),
+        frequencies().map((hz) => h("th", hertz(hz))),
+      ),
+      ...SIDES.map(row),
+    );
   }
 
   function set(ears) {
@@ -80,7 +99,14 @@ export function audiogram() {
     edited();
   }
 
-  const pen = viewChoice("Ear to mark", [["right", "○ Right"], ["left", "✕ Left"]], () => {});
+  const pen = viewChoice(
+    "Ear to mark",
+    [
+      ["right", "○ Right"],
+      ["left", "✕ Left"],
+    ],
+    () => {},
+  );
   pen.classList.add("pen");
   plot.element.onclick = (event) => {
     const { x, db } = plot.point(event);
@@ -93,18 +119,28 @@ export function audiogram() {
   };
 
   const picker = h("input", { type: "file", hidden: true, "aria-label": "Audiogram file" });
-  const listener = field("Listener, if it holds several", { type: "text" });
-  const unheard = field("No response: dB HL, or skip", { type: "text" });
+  const listener = field("Listener", { type: "text" });
+  const unheard = field("No response (dB HL, skip)", { type: "text" });
   let file;
   const read = async () => {
     again.hidden = false;
-    const query = { name: file.name, listener: listener.input.value, no_response: unheard.input.value };
+    const query = {
+      name: file.name,
+      listener: listener.input.value,
+      no_response: unheard.input.value,
+    };
     const { thresholds_db_hl, understood } = await upload("audiogram/file", file, query);
     set(thresholds_db_hl);
     again.hidden = true;
     return understood;
   };
-  const again = h("div.row", { hidden: true }, listener, unheard, button("Read it again", read, result));
+  const again = h(
+    "div.row",
+    { hidden: true },
+    listener,
+    unheard,
+    button("Read it again", read, result),
+  );
   picker.onchange = () => {
     [file, picker.value] = [picker.files[0], ""];
     listener.input.value = unheard.input.value = ""; // or another file's choice would pass unseen

@@ -21,15 +21,36 @@ function part(title, instruction, ...rest) {
 
 export function calibration() {
   let [chosen, out] = [null, false];
-  const ear = viewChoice("Ear", [[0, "Left"], [1, "Right"]], () => show(chosen));
-  const coupler = viewChoice("Coupler", [["2cc", "2 cc coupler"], ["711", "711 simulator"]], () => {});
+  const ear = viewChoice(
+    "Ear",
+    [
+      [0, "Left"],
+      [1, "Right"],
+    ],
+    () => show(chosen),
+  );
+  const coupler = viewChoice(
+    "Coupler",
+    [
+      ["2cc", "2 cc coupler"],
+      ["711", "711 simulator"],
+    ],
+    () => {},
+  );
   const which = () => ({ out_of_ear: out, ear: ear.hidden ? 0 : ear.value });
   const onCoupler = () => ({ ...which(), coupler: coupler.value });
   const results = [outcome(), outcome(), outcome(), outcome()];
 
-  const [input, level] = [field("Microphone", {}, "select"), numberField("Calibrator (dB SPL)", 94)];
+  const [input, level] = [
+    field("Microphone", {}, "select"),
+    numberField("Calibrator (dB SPL)", 94),
+  ];
   const readMicrophone = () =>
-    post("calibration/microphone", { ...which(), microphone: input.input.selectedIndex, db_spl: number(level) });
+    post("calibration/microphone", {
+      ...which(),
+      microphone: input.input.selectedIndex,
+      db_spl: number(level),
+    });
   const microphone = part(
     "Microphone",
     "Put the calibrator on it, and switch it on.",
@@ -42,19 +63,28 @@ export function calibration() {
   picker.onchange = () => {
     const [file] = picker.files;
     picker.value = "";
-    results[1].run(() => upload("calibration/response/file", file, { ...onCoupler(), name: file.name }));
+    results[1].run(() =>
+      upload("calibration/response/file", file, { ...onCoupler(), name: file.name }),
+    );
   };
-  const measure = () => post("calibration/response", { ...onCoupler(), reference_input: number(reference) });
+  const measure = () =>
+    post("calibration/response", { ...onCoupler(), reference_input: number(reference) });
   const response = part(
     "Response",
     "Put the receiver on the coupler. Without this step, the limits are kept lower.",
-    h("div.row", reference, button("Measure", measure, results[1]), button("Load a table…", () => picker.click(), results[1])),
+    h(
+      "div.row",
+      reference,
+      button("Measure", measure, results[1]),
+      button("Load a table…", () => picker.click(), results[1]),
+    ),
     picker,
     results[1],
   );
 
   const readings = [numberField("First tone (dB SPL)"), numberField("Quieter tone (dB SPL)")];
-  const tone = (second) => button("Play", () => post("calibration/tone", { ...which(), second }), results[2]);
+  const tone = (second) =>
+    button("Play", () => post("calibration/tone", { ...which(), second }), results[2]);
   const meter = part(
     "Meter",
     "With the receiver on the coupler, play each tone and type what the meter reads.",
@@ -63,7 +93,11 @@ export function calibration() {
   );
 
   const store = () =>
-    post("calibration/receiver", { ...onCoupler(), db_spl: number(readings[0]), second_db_spl: number(readings[1]) });
+    post("calibration/receiver", {
+      ...onCoupler(),
+      db_spl: number(readings[0]),
+      second_db_spl: number(readings[1]),
+    });
   const receiver = part(
     "Receiver",
     "Lay the earpiece in the open, with its dome or mould on. A probe checks the readings.",
@@ -71,9 +105,25 @@ export function calibration() {
     results[3],
   );
 
-  const steps = h("div.calibration", { hidden: true }, h("div.row", ear, coupler), microphone, response, meter, receiver);
-  const confirm = toggle("Nobody is wearing the earpiece", () => out, (now) => void (steps.hidden = !(out = now)), results[0]);
-  const caution = h("p.caution", "Calibrate out of the ear: it plays tones whose level is not yet known.");
+  const steps = h(
+    "div.calibration",
+    { hidden: true },
+    h("div.row", ear, coupler),
+    microphone,
+    response,
+    meter,
+    receiver,
+  );
+  const confirm = toggle(
+    "Nobody is wearing the earpiece",
+    () => out,
+    (now) => void (steps.hidden = !(out = now)),
+    results[0],
+  );
+  const caution = h(
+    "p.caution",
+    "Calibrate out of the ear: it plays tones whose level is not yet known.",
+  );
   const [form, about] = [h("div.calibration", caution, h("div", confirm), steps), h("p.help")];
 
   let shownEar;
@@ -82,11 +132,14 @@ export function calibration() {
     form.hidden = on_scene;
     ear.hidden = earpieces.length < 2;
     const stored = `Stored in ${profile}. The limits cannot rise until the console is started with it as --rig.`;
-    const needed = "A fitting and levels in dB SPL need this. Without it, peaks stay under a low ceiling.";
+    const needed =
+      "A fitting and levels in dB SPL need this. Without it, peaks stay under a low ceiling.";
     setText(about, on_scene ? "The simulated scene comes calibrated." : profile ? stored : needed);
     const { inputs, output } = earpieces[which().ear];
     const entries = inputs.map((channel) =>
-      rig.calibration.find((entry) => entry.input_channel === channel && entry.output_channel === output),
+      rig.calibration.find(
+        (entry) => entry.input_channel === channel && entry.output_channel === output,
+      ),
     );
     if (shownEar !== (shownEar = JSON.stringify([rig.device, inputs, output]))) {
       input.input.replaceChildren(...inputs.map((channel) => h("option", `Input ${channel}`)));
@@ -95,7 +148,11 @@ export function calibration() {
     }
     const scale = (db) => (db ? `✓ full scale is ${fixed(db, 1)} dB SPL` : "");
     const doubted = inputs.some((channel) => now.in_doubt.includes(channel));
-    microphone.mark(doubted ? "Read it again at another level, to confirm it" : entries.map((e) => scale(e?.mic_db_spl)).join(" "));
+    microphone.mark(
+      doubted
+        ? "Read it again at another level, to confirm it"
+        : entries.map((e) => scale(e?.mic_db_spl)).join(" "),
+    );
     response.mark(entries[0]?.receiver_response && "✓ known");
     receiver.mark(scale(entries[0]?.receiver_db_spl));
   }

@@ -41,16 +41,29 @@ function stageStep({ name, help, parameters, meters }, index) {
   });
   const parts = [...sliders, ...meters.map((key) => meter(name, key))];
   const about =
-    name === "compressor" ? ["Its gains are set under ", h("a", { href: "#fitting" }, "Fitting"), "."] : help;
-  return { parts, element: step(name, about, parts.map((part) => part.element)) };
+    name === "compressor"
+      ? ["Its gains are set under ", h("a", { href: "#fitting" }, "Fitting"), "."]
+      : help;
+  return {
+    parts,
+    element: step(
+      name,
+      about,
+      parts.map((part) => part.element),
+    ),
+  };
 }
 
-const step = (name, about, ...controls) => h("li", h("h3", name), about && h("p.help", about), controls);
+const step = (name, about, ...controls) =>
+  h("li", h("h3", name), about && h("p.help", about), controls);
 
 function chainCard() {
   const [list, canceller] = [h("ol.chain"), h("span")];
   const first = [step("Feedback canceller", canceller), step("Flat gain", null, gainSlider())];
-  const last = step("Guard and limiter", "Always last, and always on. Only the rig's profile sets their limits.");
+  const last = step(
+    "Guard and limiter",
+    "Always last, and always on. Only the rig's profile sets their limits.",
+  );
   let steps = [];
   const shape = ({ name, parameters, meters }) => [
     name,
@@ -68,7 +81,10 @@ function chainCard() {
   on("status", (status) => {
     blind.hidden = !(list.hidden = Boolean(status.comparison?.blind));
     if (!isShown(list)) return;
-    setText(canceller, `${status.canceller}${status.bypassed ? ", taken out" : status.frozen ? ", frozen" : ""}`);
+    setText(
+      canceller,
+      `${status.canceller}${status.bypassed ? ", taken out" : status.frozen ? ", frozen" : ""}`,
+    );
     for (const { parts } of steps) for (const part of parts) part.show(status);
   });
   return card(["Chain", h("small", "from microphone to receiver")], null, list, blind);
@@ -81,7 +97,12 @@ function programsCard() {
   watch(
     (status) => status.programs,
     ({ programs }) => {
-      choice = segments("Program", programs.map((name) => [name, name]), (name) => change("program", name), result);
+      choice = segments(
+        "Program",
+        programs.map((name) => [name, name]),
+        (name) => change("program", name),
+        result,
+      );
       place.replaceChildren(choice);
       setText(
         help,

@@ -45,16 +45,34 @@ export function chart(description, { x, y, series }) {
     const { glyph } = renderer;
     renderer.level = "overlay"; // a layer of its own, so that the axes are not painted again
     const swatch = h(`i.${each.band ? "band" : (each.dots ?? (each.dashed ? "dashed" : "solid"))}`);
-    parts.set(each.name, { each, source, glyph, swatch, key: each.label && h("span", { hidden: true }, swatch, each.label) });
+    parts.set(each.name, {
+      each,
+      source,
+      glyph,
+      swatch,
+      key: each.label && h("span", { hidden: true }, swatch, each.label),
+    });
   }
 
   const paint = () => {
     const font = getComputedStyle(document.body).fontFamily;
     for (const axis of axes) {
-      axis.setv({ axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null });
-      axis.setv({ major_tick_out: 0, axis_label_standoff: 4, axis_label_text_font_style: "normal" });
+      axis.setv({
+        axis_line_color: null,
+        major_tick_line_color: null,
+        minor_tick_line_color: null,
+      });
+      axis.setv({
+        major_tick_out: 0,
+        axis_label_standoff: 4,
+        axis_label_text_font_style: "normal",
+      });
       for (const text of ["major_label_text", "axis_label_text"]) {
-        axis.setv({ [`${text}_color`]: colour("soft"), [`${text}_font`]: font, [`${text}_font_size`]: "12px" });
+        axis.setv({
+          [`${text}_color`]: colour("soft"),
+          [`${text}_font`]: font,
+          [`${text}_font_size`]: "12px",
+        });
       }
     }
     for (const grid of figure.center) grid.grid_line_color = colour("grid");
@@ -67,13 +85,17 @@ export function chart(description, { x, y, series }) {
   onTheme(paint);
   requestAnimationFrame(() => Bokeh.Plotting.show(figure, holder));
 
-  const legend = h("p.legend", [...parts.values()].map(({ key }) => key));
+  const legend = h(
+    "p.legend",
+    [...parts.values()].map(({ key }) => key),
+  );
   const draw = (data) => {
     const { start, end } = figure.y_range; // that layer is not clipped
     const within = (values) => values.map((value) => Math.min(Math.max(value, start), end));
     for (const [name, [across, up, high = up] = [[], []]] of Object.entries(data)) {
       const { source, key } = parts.get(name);
-      if (across.length || source.data.x.length) source.data = { x: across, y: within(up), high: within(high) };
+      if (across.length || source.data.x.length)
+        source.data = { x: across, y: within(up), high: within(high) };
       if (key && key.hidden !== !across.length) key.hidden = !across.length;
     }
   };

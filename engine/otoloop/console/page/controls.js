@@ -1,7 +1,7 @@
 // Controls. Each shows what the server says, and shows its own error beside itself.
 
 import { h, isShown, setAttribute, setText } from "./dom.js";
-import { on } from "./state.js";
+import { on, state } from "./state.js";
 
 /** A place for the outcome of `run(job)`: the text that it returns, or its error. */
 export function outcome() {
@@ -38,7 +38,9 @@ export function toggle(label, read, write, result) {
   let checked = false;
   const element = button([h("span.track"), label], () => write(!checked), result, "switch");
   element.setAttribute("role", "switch");
-  on("status", (status) => setAttribute(element, "aria-checked", (checked = Boolean(read(status)))));
+  on("status", (status) =>
+    setAttribute(element, "aria-checked", (checked = Boolean(read(status)))),
+  );
   return element;
 }
 
@@ -98,9 +100,10 @@ export function whileShown(element, job, pick = (status) => [status.revision, st
 }
 
 const SETTLE_MS = 200; // a status from before the change may still be on its way
+const MOST_RISE_DB = 6; // in a real ear, for one slip of the finger
 
-/** A slider with a box to type in. `mostRise()` limits how far one jump of the slider goes up. */
-export function slider({ label, low, high, step, unit, help, write, mostRise = () => Infinity }) {
+/** A slider with a box to type in. */
+export function slider({ label, low, high, step, unit, help, write }) {
   const bounded = low != null && high != null;
   step ??= bounded ? 10 ** Math.floor(Math.log10((high - low) / 50)) : "any";
   const range = h("input", { type: "range", min: low, max: high, step, "aria-label": label });
@@ -117,7 +120,8 @@ export function slider({ label, low, high, step, unit, help, write, mostRise = (
     if (!typing) box.value = Number(value.toPrecision(5));
   };
   range.oninput = () => {
-    [value, typing] = [Math.min(Number(range.value), value + mostRise()), false];
+    const most = unit === "dB" && !state.status.scene ? value + MOST_RISE_DB : Infinity;
+    [value, typing] = [Math.min(Number(range.value), most), false];
     paint();
     send(value);
   };

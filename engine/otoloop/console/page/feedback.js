@@ -28,12 +28,21 @@ function loopGain() {
     (status) => status.rate_hz,
     ({ rate_hz }) => {
       plot.figure.x_range.end = rate_hz / 2000;
-      plot.draw({ unstable: [[0, rate_hz / 2000], [0, 0], [200, 200]] });
+      plot.draw({
+        unstable: [
+          [0, rate_hz / 2000],
+          [0, 0],
+          [200, 200],
+        ],
+      });
     },
   );
   const draw = ({ loop_gain_db: { estimated, remaining } }, { rate_hz }) => {
     const step = rate_hz / 2000 / (estimated.length - 1);
-    plot.draw({ estimated: spaced(estimated, step), remaining: remaining && spaced(remaining, step) });
+    plot.draw({
+      estimated: spaced(estimated, step),
+      remaining: remaining && spaced(remaining, step),
+    });
   };
   return { element: card("Loop gain", null, plot.element), draw };
 }
@@ -52,9 +61,13 @@ function path() {
     const peak = Math.max(1e-4, ...[...ear.path, ...(ear.true_path ?? [])].map(Math.abs));
     const { y_range } = plot.figure;
     // The scale stays still until the path has really changed in size.
-    if (peak > y_range.end || peak < y_range.end / 3) y_range.setv({ start: -1.4 * peak, end: 1.4 * peak });
+    if (peak > y_range.end || peak < y_range.end / 3)
+      y_range.setv({ start: -1.4 * peak, end: 1.4 * peak });
     const step = 1000 / rate_hz;
-    plot.draw({ estimate: spaced(ear.path, step), true: ear.true_path ? spaced(ear.true_path, step) : undefined });
+    plot.draw({
+      estimate: spaced(ear.path, step),
+      true: ear.true_path ? spaced(ear.true_path, step) : undefined,
+    });
     setText(source, SOURCES[ear.source]);
   };
   return { element: card(["Feedback path", source], null, plot.element), draw };
@@ -62,13 +75,20 @@ function path() {
 
 export function feedbackPlots() {
   const [sound, plots, earPlace] = [spectrogram(), [loopGain(), path()], h("div")];
-  const signals = [["receiver_dbfs", "Out"], ["microphone_dbfs", "In"]];
+  const signals = [
+    ["receiver_dbfs", "Out"],
+    ["microphone_dbfs", "In"],
+  ];
   const signal = viewChoice("Signal", signals, () => {});
   let ear;
   watch(
     (status) => status.sides,
     ({ sides }) => {
-      ear = viewChoice("Ear", sides.map((side, i) => [i, capital(side)]), () => {});
+      ear = viewChoice(
+        "Ear",
+        sides.map((side, i) => [i, capital(side)]),
+        () => {},
+      );
       earPlace.replaceChildren(ear);
       earPlace.hidden = sides.length < 2;
     },
@@ -80,7 +100,10 @@ export function feedbackPlots() {
   );
   on("plots", (frames, status) => {
     const shown = frames.map((ears) => ears[ear.value]).filter(Boolean);
-    sound.add(shown.flatMap((frame) => frame[signal.value]), status);
+    sound.add(
+      shown.flatMap((frame) => frame[signal.value]),
+      status,
+    );
     if (!shown.length || !isShown(element)) return;
     sound.paint();
     for (const plot of plots) plot.draw(shown.at(-1), status);

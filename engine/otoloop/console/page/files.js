@@ -13,7 +13,8 @@ export function recordingCard() {
   const mark = field("Mark", { type: "text", placeholder: "Telephone at the ear" });
   const [result, markResult, word] = [outcome(), outcome(), h("span")];
   const record = async () => {
-    if (!state.status.recording) return void (await post("recording/start", { name: name.input.value }));
+    if (!state.status.recording)
+      return void (await post("recording/start", { name: name.input.value }));
     const saved = await post("recording/stop");
     name.input.value = "";
     return `Saved as ${saved.name}.`;
@@ -24,17 +25,28 @@ export function recordingCard() {
     mark.input.value = "";
     return `Marked “${text}”.`;
   };
-  const [recorder, marker] = [button(word, record, result, "record"), button("Add mark", addMark, markResult)];
+  const [recorder, marker] = [
+    button(word, record, result, "record"),
+    button("Add mark", addMark, markResult),
+  ];
   mark.input.onkeydown = ({ key }) => key === "Enter" && marker.click();
   on("status", ({ recording }) => {
     setText(word, recording ? "Stop recording" : "Record");
     name.input.disabled = Boolean(recording);
     marker.disabled = mark.input.disabled = !recording;
   });
-  return card("Record", null, h("div.row", name, recorder), result, h("div.row", mark, marker), markResult);
+  return card(
+    "Record",
+    null,
+    h("div.row", name, recorder),
+    result,
+    h("div.row", mark, marker),
+    markResult,
+  );
 }
 
-const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${fixed(bytes / 1e6, 1)} MB`);
+const size = (bytes) =>
+  bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${fixed(bytes / 1e6, 1)} MB`;
 
 export function filesCard() {
   const [list, place, result] = [h("ul.files"), h("p.help.path"), outcome()];

@@ -15,7 +15,10 @@ const LEVELS = ["Soft", "Medium", "Loud"];
 function audiogramCard() {
   const [entry, rule, result] = [audiogram(), field("Rule", {}, "select"), outcome()];
   const prescribe = async () => {
-    const { notes } = await post("fitting/prescribe", { ...entry.thresholds(), rule: rule.input.value });
+    const { notes } = await post("fitting/prescribe", {
+      ...entry.thresholds(),
+      rule: rule.input.value,
+    });
     return ["The aid now has this fitting.", ...notes].join(" ");
   };
   const row = h("div.row", rule, button("Prescribe and apply", prescribe, result, "primary"));
@@ -25,7 +28,8 @@ function audiogramCard() {
     // What is being typed gives way only when the aid's own audiogram or rule has changed.
     const now = JSON.stringify([fitting.rule, fitting.thresholds_db_hl]);
     if (fitting.rule && (now !== shown || !show.called)) rule.input.value = fitting.rule;
-    if (now !== shown && Object.keys(fitting.thresholds_db_hl).length) entry.set(fitting.thresholds_db_hl);
+    if (now !== shown && Object.keys(fitting.thresholds_db_hl).length)
+      entry.set(fitting.thresholds_db_hl);
     sessionStorage.setItem("fitted", (shown = now));
     show.called = true;
   };
@@ -49,7 +53,12 @@ export function fittingScreen() {
   const [entry, map, result, mapResult] = [audiogramCard(), speechMap(), outcome(), outcome()];
   const [sidePlace, program] = [h("div"), h("small")];
   let side = viewChoice("Ear", [["right", "Right"]], draw);
-  const level = viewChoice("Input level", LEVELS.map((name, i) => [i, `${name} ${50 + 15 * i}`]), draw, 1);
+  const level = viewChoice(
+    "Input level",
+    LEVELS.map((name, i) => [i, `${name} ${50 + 15 * i}`]),
+    draw,
+    1,
+  );
 
   const commit = (frequency_hz, gain_db) => {
     const level_db_spl = fitting.levels_db_spl[level.value];
@@ -57,14 +66,22 @@ export function fittingScreen() {
     return result.run(() => post("fitting/gain", request));
   };
   const editor = gainEditor(commit, () => load(state.status));
-  const linked = toggle("All levels", () => together, (wanted) => draw((together = wanted)), result);
+  const linked = toggle(
+    "All levels",
+    () => together,
+    (wanted) => draw((together = wanted)),
+    result,
+  );
   const undo = button("Undo", () => post("fitting/undo"), result);
   addEventListener("keydown", (event) => {
     const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z" && !event.shiftKey;
     if (isUndo && undo.offsetParent && !event.target.matches("input")) undo.click();
   });
 
-  const legend = h("p.legend.levels-key", LEVELS.map((name, i) => h("span", h(`i.level-${i}`), name)));
+  const legend = h(
+    "p.legend.levels-key",
+    LEVELS.map((name, i) => h("span", h(`i.level-${i}`), name)),
+  );
   legend.append(h("span.hint", "Drag a point, or use the arrow keys."));
   const fitted = [
     card(["Speech map", map.index], null, map.element, mapResult),
@@ -74,7 +91,10 @@ export function fittingScreen() {
   const none = h(
     "div.card.empty",
     h("h2", "No fitting yet"),
-    h("p", "The aid has flat gain. Click thresholds into the audiogram, type them or load a file, and prescribe."),
+    h(
+      "p",
+      "The aid has flat gain. Click thresholds into the audiogram, type them or load a file, and prescribe.",
+    ),
     h("p", "The speech map and the gains to fine-tune then appear here."),
   );
 
@@ -84,7 +104,13 @@ export function fittingScreen() {
     none.hidden = Boolean(ear);
     undo.disabled = !fitting.can_undo;
     if (!ear) return;
-    editor.show({ ...ear, side: side.value, levels_db_spl: fitting.levels_db_spl, level: level.value, together });
+    editor.show({
+      ...ear,
+      side: side.value,
+      levels_db_spl: fitting.levels_db_spl,
+      level: level.value,
+      together,
+    });
     if (maps[side.value]) map.show(maps[side.value], side.value, level.value);
   }
 
@@ -94,7 +120,11 @@ export function fittingScreen() {
     const sides = Object.keys(fitting.ears).sort().reverse();
     if (sides.length && sidePlace.dataset.sides !== `${sides}`) {
       sidePlace.dataset.sides = sides;
-      side = viewChoice("Ear", sides.map((name) => [name, capital(name)]), draw);
+      side = viewChoice(
+        "Ear",
+        sides.map((name) => [name, capital(name)]),
+        draw,
+      );
       sidePlace.replaceChildren(side);
     }
     setText(program, status.programs.length > 1 ? `of the program ${status.program}` : "");

@@ -15,8 +15,11 @@ export function gainEditor(commit, settled) {
   const [lines, handles] = [svg("g"), svg("g")];
 
   function move(band, db) {
-    const step = Math.min(Math.max(Math.round(db), LEAST_DB), MOST_DB) - ear.gains_db[ear.level][band];
-    ear.gains_db.forEach((row, level) => (row[band] += ear.together || level === ear.level ? step : 0));
+    const step =
+      Math.min(Math.max(Math.round(db), LEAST_DB), MOST_DB) - ear.gains_db[ear.level][band];
+    ear.gains_db.forEach(
+      (row, level) => (row[band] += ear.together || level === ear.level ? step : 0),
+    );
     plot.redraw();
   }
   async function send(band) {
@@ -26,7 +29,11 @@ export function gainEditor(commit, settled) {
   }
 
   function handle(band) {
-    const parts = [svg("circle.reach", { r: 18 }), svg("circle", { r: 6.5 }), svg("text", { y: -13 })];
+    const parts = [
+      svg("circle.reach", { r: 18 }),
+      svg("circle", { r: 6.5 }),
+      svg("text", { y: -13 }),
+    ];
     const limits = { "aria-valuemin": LEAST_DB, "aria-valuemax": MOST_DB };
     const element = svg("g.handle", { tabindex: 0, role: "slider", ...limits }, parts);
     element.onpointerdown = (event) => {
@@ -44,7 +51,9 @@ export function gainEditor(commit, settled) {
       dragged = null;
     };
     element.onkeydown = (event) => {
-      const beside = { ArrowLeft: element.previousSibling, ArrowRight: element.nextSibling }[event.key];
+      const beside = { ArrowLeft: element.previousSibling, ArrowRight: element.nextSibling }[
+        event.key
+      ];
       beside?.focus();
       if (!(event.key in KEYS)) return;
       event.preventDefault();
@@ -63,7 +72,10 @@ export function gainEditor(commit, settled) {
     label: "Gain by band and level",
     unit: "Gain (dB)",
     ticks_hz: () => ear?.frequencies_hz ?? [],
-    range_hz: () => [(ear?.frequencies_hz[0] ?? 250) / 1.25, (ear?.frequencies_hz.at(-1) ?? 6000) * 1.3],
+    range_hz: () => [
+      (ear?.frequencies_hz[0] ?? 250) / 1.25,
+      (ear?.frequencies_hz.at(-1) ?? 6000) * 1.3,
+    ],
     range_db: () => range,
     draw(layer, { x, y }) {
       if (!layer.firstChild) layer.append(lines, handles);
@@ -80,7 +92,10 @@ export function gainEditor(commit, settled) {
       ear.gains_db[ear.level].forEach((db, band) => {
         const [element, hz] = [handles.children[band], ear.frequencies_hz[band]];
         element.setAttribute("transform", `translate(${x(hz)} ${y(db)})`);
-        element.setAttribute("aria-label", `Gain at ${hz} Hz for ${ear.levels_db_spl[ear.level]} dB SPL`);
+        element.setAttribute(
+          "aria-label",
+          `Gain at ${hz} Hz for ${ear.levels_db_spl[ear.level]} dB SPL`,
+        );
         element.setAttribute("aria-valuenow", Math.round(db));
         element.lastChild.textContent = fixed(db);
       });
@@ -91,7 +106,10 @@ export function gainEditor(commit, settled) {
     if (dragged || keyDown || unanswered) return; // it is older than what the user sees
     ear = structuredClone(now);
     const all = ear.gains_db.flat();
-    range = [10 * Math.ceil(Math.max(20, ...all) / 10 + 0.8), 10 * Math.floor(Math.min(0, ...all) / 10 - 0.4)];
+    range = [
+      10 * Math.ceil(Math.max(20, ...all) / 10 + 0.8),
+      10 * Math.floor(Math.min(0, ...all) / 10 - 0.4),
+    ];
     plot.redraw();
   }
   return { element: plot.element, show };

@@ -17,17 +17,25 @@ export function grid({ label, unit, ticks_hz, range_hz, range_db, draw }) {
     scale.x = (hz) => LEFT + (across * Math.log(hz / low)) / Math.log(high / low);
     scale.y = (db) => TOP + (down * (db - top)) / (bottom - top);
     scale.db = (y) => top + ((y - TOP) / down) * (bottom - top);
-    const parts = [svg("text.unit", { transform: `translate(11 ${TOP + down / 2}) rotate(-90)` }, unit)];
+    const parts = [
+      svg("text.unit", { transform: `translate(11 ${TOP + down / 2}) rotate(-90)` }, unit),
+    ];
     const every = (10 * down) / Math.abs(bottom - top) < 18 ? 20 : 10;
-    for (let db = Math.ceil(Math.min(top, bottom) / 10) * 10; db <= Math.max(top, bottom); db += 10) {
+    for (
+      let db = Math.ceil(Math.min(top, bottom) / 10) * 10;
+      db <= Math.max(top, bottom);
+      db += 10
+    ) {
       const y = scale.y(db);
       parts.push(svg(db ? "line" : "line.zero", { x1: LEFT, x2: LEFT + across, y1: y, y2: y }));
-      if (db % every === 0) parts.push(svg("text.up", { x: LEFT - 6, y }, `${db}`.replace("-", "−")));
+      if (db % every === 0)
+        parts.push(svg("text.up", { x: LEFT - 6, y }, `${db}`.replace("-", "−")));
     }
     for (const hz of ticks_hz()) {
       const [x, octave] = [scale.x(hz), Number.isInteger(Math.log2(hz / 125))];
       parts.push(svg(octave ? "line" : "line.between", { x1: x, x2: x, y1: TOP, y2: TOP + down }));
-      if (octave || hz === ticks_hz().at(-1)) parts.push(svg("text", { x, y: height - 8 }, hertz(hz)));
+      if (octave || hz === ticks_hz().at(-1))
+        parts.push(svg("text", { x, y: height - 8 }, hertz(hz)));
     }
     axes.replaceChildren(...parts);
     draw(layer, scale);

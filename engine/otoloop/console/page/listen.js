@@ -8,7 +8,6 @@ import { on, state } from "./state.js";
 import { tour } from "./tour.js";
 
 const SOUNDS = ["talker", "music", "restaurant"];
-const MOST_RISE_DB = 6; // in a real ear, for one slip of the finger on the slider
 
 export function sceneCard() {
   const result = outcome();
@@ -33,10 +32,10 @@ export function gainSlider() {
   const write = async (db) => {
     const gains = state.status.set_gains_db;
     if (new Set(gains).size === 1) return change("gain_db", db);
-    for (const [ear, own] of gains.entries()) await change("gain_db", own + db - Math.max(...gains), ear);
+    for (const [ear, own] of gains.entries())
+      await change("gain_db", own + db - Math.max(...gains), ear);
   };
-  const mostRise = () => (state.status.scene ? Infinity : MOST_RISE_DB);
-  const element = slider({ label: "Gain", low: -20, high: 50, step: 1, unit: "dB", write, mostRise });
+  const element = slider({ label: "Gain", low: -20, high: 50, step: 1, unit: "dB", write });
   on("status", (status) => {
     element.show(Math.max(...status.set_gains_db));
     setText(element.querySelector(".label"), status.fitted ? "Volume" : "Gain");
@@ -53,7 +52,12 @@ function aidCard() {
       : change("bypass", !wanted);
   const switches = [
     toggle("Canceller", cancelling, cancel, result),
-    toggle("Freeze", (status) => status.frozen, (frozen) => change("freeze", frozen), result),
+    toggle(
+      "Freeze",
+      (status) => status.frozen,
+      (frozen) => change("freeze", frozen),
+      result,
+    ),
   ];
   on("status", (status) => setText(about, status.programs.length > 1 ? status.program : ""));
   return card(["Aid", about], switches, gainSlider(), result);
@@ -62,12 +66,22 @@ function aidCard() {
 /** During a blind comparison, a notice stands in for what would give it away. */
 export function unlessComparing(screen, isHidden) {
   const link = h("a", { href: "#programs" }, "Programs");
-  const notice = h("p.card.empty", "A comparison is under way. End it under ", link, " to use this screen.");
+  const notice = h(
+    "p.card.empty",
+    "A comparison is under way. End it under ",
+    link,
+    " to use this screen.",
+  );
   on("status", (status) => (notice.hidden = !(screen.hidden = Boolean(isHidden(status)))));
   return h("div", notice, screen);
 }
 
 export function listenScreen() {
-  const screen = h("div.screen.listen", tour(), h("div.pair", sceneCard(), aidCard()), feedbackPlots());
+  const screen = h(
+    "div.screen.listen",
+    tour(),
+    h("div.pair", sceneCard(), aidCard()),
+    feedbackPlots(),
+  );
   return unlessComparing(screen, (status) => status.comparison?.blind);
 }

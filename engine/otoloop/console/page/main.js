@@ -47,7 +47,14 @@ watch(
   (status) => [status.device, status.scene === null],
   (status) => setText(source, status.scene ? "Simulated scene" : status.device),
 );
-const header = h("header.top", h("h1", "otoloop"), h("nav", links), source, player(), themeButton());
+const header = h(
+  "header.top",
+  h("h1", "otoloop"),
+  h("nav", links),
+  source,
+  player(),
+  themeButton(),
+);
 document.body.append(header, monitor(), main);
 addEventListener("hashchange", show);
 show();

@@ -34,7 +34,8 @@ function holding() {
     lingerUntil = hold?.reduction_db ? performance.now() + LINGER_MS : 0;
     let words = ["ok", "Running", "Nothing is holding the sound down."];
     if (stopped) words = [status.fault ? "fault" : "quiet", "Stopped", status.fault ?? ""];
-    else if (!isLive(status)) words = ["quiet", `${capital(status.state)}…`, "Nothing is amplified."];
+    else if (!isLive(status))
+      words = ["quiet", `${capital(status.state)}…`, "Nothing is amplified."];
     else if (hold?.reduction_db) {
       const amount = status.comparison?.blind ? "" : ` by ${fixed(hold.reduction_db)} dB`;
       words = ["held", `Held down${amount}`, hold.text];
@@ -72,7 +73,9 @@ function levels() {
           return { signal, ear, bar, number, row };
         }),
       );
-      const key = limits.map(([key, word]) => h("span", h(`i.${key}`), `${word} ${fixed(levels[key])}`));
+      const key = limits.map(([key, word]) =>
+        h("span", h(`i.${key}`), `${word} ${fixed(levels[key])}`),
+      );
       element.replaceChildren(
         h("h2", "Levels", h("small", levels.unit)),
         ...rows.map(({ row }) => row),
@@ -80,7 +83,8 @@ function levels() {
       );
     },
   );
-  const level = (status, { signal, ear }) => (isLive(status) ? status.levels[signal][ear] : -Infinity);
+  const level = (status, { signal, ear }) =>
+    isLive(status) ? status.levels[signal][ear] : -Infinity;
   on("status", (status) => {
     for (const row of rows) row.bar.style.scale = `${share(status.levels, level(status, row))} 1`;
   });
@@ -106,8 +110,16 @@ const FIGURES = [
       return [decibels(db), db < 2.5];
     },
   ],
-  ["Howls", "Times that the guard has cut the gain.", (s) => [`${Math.max(...s.ears.map((e) => e.howls))}`]],
-  ["Delay", "From microphone to receiver.", (s) => [`${fixed(s.delay.total_ms, 1)} ms`, s.delay.advice]],
+  [
+    "Howls",
+    "Times that the guard has cut the gain.",
+    (s) => [`${Math.max(...s.ears.map((e) => e.howls))}`],
+  ],
+  [
+    "Delay",
+    "From microphone to receiver.",
+    (s) => [`${fixed(s.delay.total_ms, 1)} ms`, s.delay.advice],
+  ],
   [
     "Load",
     "The median share of its time that a block takes.",

@@ -11,7 +11,12 @@ const MOST_AHEAD_S = 0.3;
 
 const volume = h("input", { type: "range", min: -40, max: 0, "aria-label": "Playback volume" });
 const label = h("span");
-const control = h("button.play", { type: "button", onclick: () => setPlaying(!sound) }, h("i"), label);
+const control = h(
+  "button.play",
+  { type: "button", onclick: () => setPlaying(!sound) },
+  h("i"),
+  label,
+);
 let sound = null;
 
 function open({ rate_hz, sides, levels }) {
@@ -37,7 +42,8 @@ function open({ rate_hz, sides, levels }) {
     source.start(next / rate_hz);
     next += buffer.length;
   };
-  const glide = (gain, after, seconds) => output.gain.setTargetAtTime(gain, context.currentTime + after, seconds);
+  const glide = (gain, after, seconds) =>
+    output.gain.setTargetAtTime(gain, context.currentTime + after, seconds);
   return {
     follow: (after = 0, seconds = 0.03) => glide(10 ** (volume.value / 20), after, seconds),
     /** What is buffered is from before the mute, so it is not played. */

@@ -26,11 +26,19 @@ function choosing() {
   device.input.onchange = () => (options.hidden = chosen() === SCENE);
   const use = () => {
     const typed = fields.map(({ key, input }) => [key, input.value.trim() || null]);
-    return post("rig/choose", chosen() === SCENE ? SCENE : { ...Object.fromEntries(typed), ...chosen() });
+    return post(
+      "rig/choose",
+      chosen() === SCENE ? SCENE : { ...Object.fromEntries(typed), ...chosen() },
+    );
   };
 
   async function show({ on_scene, rig }) {
-    const now = JSON.stringify([on_scene, rig.device, rig.host_api, fields.map(({ key }) => rig[key])]);
+    const now = JSON.stringify([
+      on_scene,
+      rig.device,
+      rig.host_api,
+      fields.map(({ key }) => rig[key]),
+    ]);
     if (now === shown) return;
     shown = now;
     const { devices, why_none } = await get("rig/devices");
@@ -47,7 +55,8 @@ function choosing() {
     const isChosen = ([{ device, host_api }]) =>
       on_scene ? device === null : device === rig.device && (host_api ?? null) === rig.host_api;
     const { output_device, host_api } = rig;
-    if (!listed.some(isChosen)) listed.push([{ device: rig.device, output_device, host_api }, rig.device]);
+    if (!listed.some(isChosen))
+      listed.push([{ device: rig.device, output_device, host_api }, rig.device]);
     choices = listed.map(([choice]) => choice);
     device.input.replaceChildren(...listed.map(([, text]) => h("option", text)));
     device.input.selectedIndex = listed.findIndex(isChosen);
@@ -55,17 +64,27 @@ function choosing() {
     device.input.onchange();
     result.show(why_none);
   }
-  return { parts: [h("div.row", device, button("Use it", use, result)), options, result], show, result };
+  return {
+    parts: [h("div.row", device, button("Use it", use, result)), options, result],
+    show,
+    result,
+  };
 }
 
 function checking() {
   const [list, result] = [h("dl.checks"), outcome()];
-  const row = ({ name, ok, finding }) => [h(`dt.${ok ? "ok" : "fault"}`, `${ok ? "✓" : "✕"} ${capital(name)}`), h("dd", finding)];
+  const row = ({ name, ok, finding }) => [
+    h(`dt.${ok ? "ok" : "fault"}`, `${ok ? "✓" : "✕"} ${capital(name)}`),
+    h("dd", finding),
+  ];
   const check = async () => {
     list.replaceChildren();
     list.append(...(await post("rig/check")).checks.flatMap(row));
   };
-  const help = h("p.help", "The aid stops, and quiet probes look for silence, clipping, drift, xruns and delay.");
+  const help = h(
+    "p.help",
+    "The aid stops, and quiet probes look for silence, clipping, drift, xruns and delay.",
+  );
   return { parts: [h("div.row", help, button("Check", check, result)), result, list], list };
 }
 
@@ -89,7 +108,11 @@ function pathCard() {
     return `Saved as ${name}: stable to ${gain} dB of gain, round trip ${fixed(round_trip_ms, 2)} ms, SNR ${snr} dB.`;
   };
   const learned = async () => `Saved as ${(await post("path")).name}.`;
-  const buttons = h("div.row", button("Measure with a probe", measure, result), button("Save the learned one", learned, result));
+  const buttons = h(
+    "div.row",
+    button("Measure with a probe", measure, result),
+    button("Save the learned one", learned, result),
+  );
   return card("Feedback path", null, buttons, result);
 }
 

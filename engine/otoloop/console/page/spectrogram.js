@@ -19,7 +19,12 @@ function palette() {
 }
 
 export function spectrogram() {
-  const canvas = h("canvas", { width: COLUMNS, height: BINS, role: "img", "aria-label": "Spectrogram" });
+  const canvas = h("canvas", {
+    width: COLUMNS,
+    height: BINS,
+    role: "img",
+    "aria-label": "Spectrogram",
+  });
   const image = new ImageData(COLUMNS, BINS);
   const [shades, pixels] = [new Uint8Array(COLUMNS * BINS), new Uint32Array(image.data.buffer)];
   let colours = palette();

@@ -32,7 +32,10 @@ export function speechMap() {
       most: row(map.max_output_db_spl),
     });
     const [unaided, aided] = [map.sii_unaided?.[level], map.sii_aided?.[level]];
-    setText(index, aided == null ? "" : `SII ${fixed(unaided, 2)} unaided, ${fixed(aided, 2)} aided`);
+    setText(
+      index,
+      aided == null ? "" : `SII ${fixed(unaided, 2)} unaided, ${fixed(aided, 2)} aided`,
+    );
   }
   return { element: plot.element, index, show };
 }

@@ -56,7 +56,13 @@ const STEPS = [
 ];
 
 export function tour() {
-  const [count, title, text, label, result] = [h("span.count"), h("strong"), h("span"), h("span"), outcome()];
+  const [count, title, text, label, result] = [
+    h("span.count"),
+    h("strong"),
+    h("span"),
+    h("span"),
+    outcome(),
+  ];
   let step = Number(sessionStorage.getItem("tour"));
   const go = (to) => {
     sessionStorage.setItem("tour", (step = to));
