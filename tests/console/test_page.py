@@ -59,9 +59,12 @@ def test_a_first_visit(browser, tmp_path):
 
         # The space bar mutes wherever the focus is, and presses nothing else.
         page.get_by_role("switch", name="Telephone").focus()
+        page.evaluate("() => { const now = performance.now(); performance.now = () => now; }")
         page.keyboard.press("Space")
-        page.keyboard.press("Space")  # a startled second press
         expect(page.locator(".holding")).to_contain_text("Muted")
+        with page.expect_response("**/api/change"):
+            page.keyboard.press("Space")  # a startled second press, as the clock stands still
+        page.evaluate("delete performance.now")
         assert client.status()["muted"] and not client.status()["scene"]["telephone"]
         client.change("mute", False)
 

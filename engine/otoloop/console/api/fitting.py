@@ -72,7 +72,7 @@ def router(console: Console) -> APIRouter:
 
     @routes.get("/fitting/speech-map")
     async def speech_map() -> dict[str, dict[str, Any]]:
-        """By side, the speech map of the program in use, as `otoloop verify --json` gives it."""
+        """By side, the speech map of the program in use, in dB SPL at the eardrum, and its SII."""
         refuse_while_comparing(console)
         return await console.analysis.run(fitter.speech_maps)
 

@@ -35,9 +35,12 @@ export function muteButton() {
   );
   addEventListener("keyup", (event) => isSpace(event) && event.preventDefault(), options);
 
-  on("status", ({ muted }) => {
+  const show = () => {
+    const muted = state.connected && state.status.muted; // in doubt, it offers to mute
     setText(word, muted ? "Unmute" : "Mute");
     setAttribute(element, "data-muted", muted);
-  });
+  };
+  on("status", show);
+  on("connection", show);
   return h("div.muting", element, result);
 }
