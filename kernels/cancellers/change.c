@@ -10,9 +10,9 @@ typedef struct {
 
 /* A telephone that arrives, a hand that moves, and a slow creep. */
 static const test_settings ECHO[OTO_ECHO_TESTS] = {
-    {0.006f, 6.8f, 0.3f, 70, true}, {0.05f, 7, 0.25f, 35, false}, {0.25f, 4, 0.3f, 10, false}};
-static const test_settings TAP[OTO_TAP_TESTS] = {{0.025f, 4.5f, 1, 10, false},
-                                                 {0.375f, 3, 1, 10, false}};
+    {0.006f, 7.3f, 0.3f, 70, true}, {0.05f, 7, 0.25f, 35, false}, {0.25f, 4.3f, 0.3f, 10, false}};
+static const test_settings TAP[OTO_TAP_TESTS] = {{0.025f, 4.8f, 1, 10, false},
+                                                 {0.375f, 3.3f, 1, 10, false}};
 static const float MOST_LIKE_PATH = 0.1f, MOST_LOOP_POWER_A_TAP = 0.05f; /* in one hop */
 /* In a strong loop a missed change howls, and a false alarm costs little: thresholds fall by EAGER.
  */
@@ -25,7 +25,7 @@ static const float VELOCITY_S = 0.025f, MOMENTUM = 0.8f, CLEAR = 1.8f, SPEED_DRI
 enum { TAP_PERIOD = 2 };
 /* Drift, in shares of the path's energy a second: at rest; while young, so that the shape of the
  * first estimate replaces the prior's; and along the way that the path has lately moved. */
-static const float RESTING = 1.6e-5f, YOUNG = 2, YOUTH_S = 0.2f, TREND = 0.004f, TREND_S = 1.5f;
+static const float RESTING = 1.6e-5f, YOUNG = 2, YOUTH_S = 0.2f, TREND = 0.006f, TREND_S = 1.5f;
 static const float TREND_LEAST = 0.01f; /* a smaller move is mostly noise */
 static const float SAVED_DOUBT = 1e-3f; /* of a cold start's */
 enum { EARLIEST_ECHO = 2 }; /* taps ahead of the path: the rest of a hop comes after it */

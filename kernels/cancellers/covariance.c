@@ -9,11 +9,11 @@ static const double SHELF_HZ = 1500, SHELF = 0.17, DEEP_SHELF_HZ = 380, DEEP_SHE
 /* A changed path is mostly the old one with echoes. The rest is noise under its envelope, coloured
  * partly as the path is. */
 static const float ECHO_DECAY_A_MS = 0.045f, ENVELOPE_DECAY_A_MS = 0.185f;
-static const float UNLIKE = 0.35f, UNLIKE_IN_COLOUR = 0.7f;
+static const float UNLIKE = 0.28f, UNLIKE_IN_COLOUR = 0.7f;
 /* Keeps the covariance positive in float32: a share of each drift, and loop power a second. */
 static const float ROUNDING = 1e-5f, ROUNDING_A_SECOND = 5e-8f;
 static const float SHRINK = 0.7f;
-static const float LOAD_A_SAMPLE = 0.16f, LIGHT_LOAD = 0.3f, LOAD_KEPT = 0.8f;
+static const float LOAD_A_SAMPLE = 0.16f, LIGHT_LOAD = 0.25f, LOAD_KEPT = 0.8f;
 
 static double high_pass(double hz, double corner_hz) {
     return 1 - 1 / (1 + pow(hz / corner_hz, 6));

@@ -82,10 +82,10 @@ static void advise(kalman *self, microphone *mic, const oto_observation *seen) {
     oto_canceller *base = &mic->base;
     base->wants_modulation = evidence->wants_modulation;
     const float jump = mic->change.jump * seen->path_energy * seen->gain * seen->gain;
-    const bool starting = evidence->proof_s > 0 && evidence->heard_s < STARTING_S;
-    const float unsure =
-        starting ? oto_clamp(evidence->present * weighting->peak_doubt - SAFE_DOUBT, 0, 1) : 0;
-    const float feared = evidence->trust * (JUMP_WEIGHT * jump + DOUBT_WEIGHT * unsure);
+    const float unsure = oto_clamp(evidence->present * weighting->peak_doubt - SAFE_DOUBT, 0, 1);
+    const float danger =
+        JUMP_WEIGHT * jump + (evidence->heard_s < STARTING_S ? DOUBT_WEIGHT * unsure : 0);
+    const float feared = evidence->proof_s > 0 ? evidence->trust * danger : 0;
     const float released = base->attenuation * (1 + self->hop_s / ATTENUATION_RELEASE_S);
     base->attenuation =
         oto_clamp(1 / sqrtf(1 + feared), 0.01f, oto_min(released, self->ringing.attenuation));

@@ -9,7 +9,17 @@ from scipy.linalg import eigvalsh, toeplitz
 from scipy.signal import lfilter
 
 from kernel import kalman_reference
-from kernel.scenes import RATE, ROUND_TRIP, closed_loop, delayed, error_db, filtered, noise, speech
+from kernel.scenes import (
+    RATE,
+    ROUND_TRIP,
+    closed_loop,
+    delayed,
+    error_db,
+    filtered,
+    noise,
+    speech,
+    tone,
+)
 from kernel.transcript import KERNELS, compiled
 from otoloop import Engine, load_config
 from otoloop.loopback import PathChange
@@ -92,6 +102,14 @@ def departure_db(sound, guard=True):
 
 def test_with_no_path_notes_are_left_alone():
     assert departure_db(notes(4), guard=False) < -40
+
+
+@pytest.mark.parametrize("hz", [1000, 3000])
+def test_with_no_path_a_tone_at_the_very_start_is_left_alone(hz):
+    engine = Engine(load_config("default"), ROUND_TRIP)
+    for block in tone(0.3, hz).reshape(-1, 160):
+        engine.process(block)
+        assert engine.status().caution_db == 0
 
 
 def test_with_no_path_recorded_music_is_left_alone(data):
