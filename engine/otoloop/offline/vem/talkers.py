@@ -40,6 +40,9 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         speeds_then = np.maximum(speeds, turn.speed)
         own = _moving_costs(ends[latest], speeds_then, turn)
         own -= VOICE_ODDS + VOICE_GAIN * np.arcsinh(likeness / VOICE_SCALE)
+        # A voice varies more than a seat does, so it cannot speak against someone who never moved.
+        is_seated = (speeds_then == 0) & (np.abs(ends[latest, 1] - turn.cells[0]) <= SCATTER_CELLS)
+        own = np.where(is_seated & np.isfinite(own), np.minimum(own, 0), own)
         is_next = (latest < 0).cumsum(1) == 1
         new = np.where(is_next, EXPECTED_COST if is_known else NEW_COST, np.inf)
         dropped = np.full(len(costs), DROP_COST * turn.evidence)
