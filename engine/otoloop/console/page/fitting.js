@@ -24,14 +24,14 @@ function audiogramCard() {
   const row = h("div.row", rule, button("Prescribe and apply", prescribe, result, "primary"));
   let shown = sessionStorage.getItem("fitted");
   const show = (fitting) => {
-    if (!rule.input.length) rule.input.append(...fitting.rules.map((name) => h("option", name)));
+    const first = !rule.input.length;
+    if (first) rule.input.append(...fitting.rules.map((name) => h("option", name)));
     // What is being typed gives way only when the aid's own audiogram or rule has changed.
     const now = JSON.stringify([fitting.rule, fitting.thresholds_db_hl]);
-    if (fitting.rule && (now !== shown || !show.called)) rule.input.value = fitting.rule;
-    if (now !== shown && Object.keys(fitting.thresholds_db_hl).length)
-      entry.set(fitting.thresholds_db_hl);
+    if (fitting.rule && (first || now !== shown)) rule.input.value = fitting.rule;
+    if (now === shown) return;
     sessionStorage.setItem("fitted", (shown = now));
-    show.called = true;
+    if (Object.keys(fitting.thresholds_db_hl).length) entry.set(fitting.thresholds_db_hl);
   };
   return { element: card("Audiogram", entry.tools, entry.parts, row, result), show };
 }
