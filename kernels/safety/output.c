@@ -112,8 +112,8 @@ static void update_recovery(oto_output *output, const oto_loop_view *loop) {
     /* Without the cancellers' attenuation, which a shifted loop would itself call up. */
     const float gain =
         chain_gain(loop) * output->gain.capped * output->guard.share * output->sustained.share;
-    const bool ringing =
-        oto_limiter_active(&output->limiter) || output->guard.testing || loop->attenuation < 0.7f;
+    /* Time in the limiter is no sign of it: any loud sound brings that. */
+    const bool ringing = output->guard.testing || loop->attenuation < 0.7f;
     oto_recovery_update(recovery, loop->mic, loop->cancelled, gain, ringing, loop->round_trip);
 }
 

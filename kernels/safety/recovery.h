@@ -28,7 +28,7 @@ void oto_recovery_init(oto_recovery *recovery, int rate_hz);
 /* 0 Hz says that there is no path. */
 void oto_recovery_set_band(oto_recovery *recovery, float centre_hz);
 void oto_recovery_set_mode(oto_recovery *recovery, oto_brake_mode mode, int round_trip);
-/* Once a hop. `gain` is what would be given without the recovery; `ringing` that the output is at
- * its ceiling or looks like a howl. */
+/* Once a hop. `gain` is what would be given without the recovery; `ringing` that the output looks
+ * like a howl. */
 void oto_recovery_update(oto_recovery *recovery, const float *mic, const float *cancelled,
                          float gain, bool ringing, int round_trip);

@@ -244,3 +244,10 @@ def test_drifting_clocks_are_refused(ppm):
     with pytest.raises(OtoloopError, match="drift apart") as refusal, aid:
         pass
     assert int(str(refusal.value).split(" by ")[1].split()[0]) == pytest.approx(ppm, rel=0.1)
+
+
+def test_loud_music_in_the_limiter_is_not_taken_for_a_shift(data):
+    music = read_sound(data / "music/strings_brahms.flac")[0][:160_000, 0]
+    with SimulatedAid(rate_hz=16_000, sound=music * 0.003 / music.std()) as aid:
+        aid.run(10)
+    assert aid.supervisor.alignments == 1
