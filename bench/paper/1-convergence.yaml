@@ -5,7 +5,6 @@ configs:
 set:
   forward.gain_db: 26
   canceller.exact: true
-  canceller.step: 0.005
   canceller.forgetting: 0.9
   # The preset's prefilters assume a path with no bass, which the synthetic ones have.
   canceller.band_limit: [1]

@@ -4,7 +4,6 @@ configs:
     config: nlms
     set: &exact
       canceller.exact: true
-      canceller.step: 0.005
       canceller.forgetting: 0.9
       canceller.whitener: [1, -2.01, 1]
       canceller.band_limit: [1, -1.8, 0.81]

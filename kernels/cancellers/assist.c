@@ -1,6 +1,6 @@
 #include "assist.h"
 
-static const float STARTING = 10, STARTING_S = 0.5f, RECOVERING = 6, RECOVERING_S = 0.15f;
+static const float STARTING = 8, STARTING_S = 0.5f, RECOVERING = 4, RECOVERING_S = 0.3f;
 static const float STEADY = 0.08f, STEADY_S = 1, MODULATION_LOOP_POWER = 0.15f;
 static const float MOST_STEADY = 0.3f; /* so that one brief howl cannot start the modulation */
 

@@ -61,7 +61,7 @@ class Canceller(Settings):
         description="LMS rules, unless exact: raise the step at the start and while the loop rings,"
         " and swing the phase on steady tones.",
     )
-    step: float = Field(0.004, ge=0, le=1, description="LMS rules: the step size μ, a ratio.")
+    step: float = Field(0.005, ge=0, le=1, description="LMS rules: the step size μ, a ratio.")
     forgetting: float = Field(
         0.95, ge=0, lt=1, description="LMS rules: ρ, the share of the power estimate kept a sample."
     )
