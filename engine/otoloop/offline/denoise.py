@@ -22,7 +22,7 @@ LEVEL = 0.03  # the RMS at which it hears them
 
 class DenoiseOptions(DictionaryOptions):
     network: float = Field(
-        0.4, ge=0, le=1, description="The share of the speech network's cut, in dB, that is added."
+        0.6, ge=0, le=1, description="The share of the speech network's cut, in dB, that is added."
     )
 
 
