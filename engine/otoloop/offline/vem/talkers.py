@@ -17,6 +17,7 @@ DROP_COST = 0.25  # for each unit of a turn's evidence, if it is given to nobody
 SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
 UNSEEN_MOVES = (5.0, 1.5), (11.0, 10.0)  # a drift and a walk in silence: cost, cells a second
 JUMP_COST = 30.0
+SEATED_COST, SEATED_SHARE = -3.0, 0.7  # as good as a voice that fits; of their time, kept still
 SLACK_S = 0.3  # two parts of one turn may overlap by this much
 WANDERING = 0.5  # people turn back, so past a second, distance grows as this power of the time
 # A voice's frames are not independent. These turn its likeness into log odds, as fitted to speech.
@@ -32,20 +33,23 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
     everyone = Voices(heard.pitches.sum(0, keepdims=True), heard.timbres.sum(0, keepdims=True))
     ends = np.array([(turn.times_s[-1], turn.cells[-1]) for turn in turns])
     costs, latest = np.zeros(1), np.full((1, most), -1)  # [guess, talker]: their latest turns
-    speeds = np.zeros(latest.shape)  # the highest seen
+    # Sums over each talker's turns so far: seconds, cells moved, seconds still, and their cells.
+    pasts = np.zeros((*latest.shape, 4))
     voices = Voices(*(np.zeros((most, *x.shape[1:])) for x in (heard.pitches, heard.timbres)))
     choices = []
     for index, turn in enumerate(turns):
         likeness = voices.likeness(turn.voice, everyone).reshape(latest.shape)
-        speeds_then = np.maximum(speeds, turn.speed)
-        own = _moving_costs(ends[latest], speeds_then, turn)
+        seconds, moved, still_s, seats = np.moveaxis(pasts, -1, 0)
+        speeds = np.maximum(moved / (seconds + 1e-9), turn.speed)
+        own = _moving_costs(ends[latest], speeds, turn)
         own -= VOICE_ODDS + VOICE_GAIN * np.arcsinh(likeness / VOICE_SCALE)
-        # A voice varies more than a seat does, so it cannot speak against someone who never moved.
-        is_seated = (speeds_then == 0) & (np.abs(ends[latest, 1] - turn.cells[0]) <= SCATTER_CELLS)
-        own = np.where(is_seated & np.isfinite(own), np.minimum(own, 0), own)
+        # A voice varies more than a seat does, so it has no say about someone who keeps theirs.
+        is_near = np.abs(seats / (still_s + 1e-9) - turn.cells[0]) <= SCATTER_CELLS
+        own[is_near & (still_s > SEATED_SHARE * seconds) & np.isfinite(own)] = SEATED_COST
         is_next = (latest < 0).cumsum(1) == 1
         new = np.where(is_next, EXPECTED_COST if is_known else NEW_COST, np.inf)
         dropped = np.full(len(costs), DROP_COST * turn.evidence)
+        costs += np.log1p((latest >= 0).sum(1))  # of guessing who is next
         totals = costs[:, None] + np.column_stack([np.where(latest < 0, new, own), dropped])
         guesses, talkers = np.unravel_index(totals.argsort(None), totals.shape)
         after = np.where(talkers[:, None] == np.arange(most), index, latest[guesses])
@@ -54,7 +58,9 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         best = best[np.isfinite(totals[guesses[best], talkers[best]])]
         guesses, talkers, latest = guesses[best], talkers[best], after[best]
         costs = totals[guesses, talkers]
-        speeds = np.where(latest == index, speeds_then[guesses], speeds[guesses])
+        pasts, is_still = pasts[guesses], turn.speed == 0
+        rates = np.array([1, turn.speed, is_still, is_still * turn.cells.mean()])
+        pasts[latest == index] += np.ptp(turn.times_s) * rates
         voices = voices[(most * guesses[:, None] + np.arange(most)).ravel()]
         voices.pitches[(latest == index).ravel()] += turn.voice.pitches
         voices.timbres[(latest == index).ravel()] += turn.voice.timbres

@@ -11,7 +11,7 @@ from otoloop.offline.vem.search import Search
 from otoloop.offline.vem.voices import Voices, voices_of
 
 WINDOW_MS = 64
-MOTION = Motion(3, top_speed=16, acceleration_cost=3, turn_cost=24, speed_cost=0.04)
+MOTION = Motion(3, top_speed=8, acceleration_cost=3, turn_cost=24, speed_cost=0.1)
 START_COST, FRAME_COST = 20.0, 1.0  # of evidence: so a pause of 0.64 s ends a turn
 EVIDENCE_KNEE = 5.0  # above it, a frame's evidence counts for ever less
 CROWDED = 0.7  # of the time with speech: where two voices take more, turns would be fragments
