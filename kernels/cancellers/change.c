@@ -154,7 +154,8 @@ void oto_change_listen(oto_change *change, const oto_observation *seen) {
     change->noise.like_path += seen->share * change->hop_s * RESTING;
     change->noise.along_trend += seen->share * change->hop_s * TREND;
     if (change->age_s < 20 * YOUTH_S)
-        change->noise.like_path += change->hop_s * YOUNG * expf(-change->age_s / YOUTH_S);
+        change->noise.like_path +=
+            seen->share * change->hop_s * YOUNG * expf(-change->age_s / YOUTH_S);
     listen_for_echoes(change, seen);
     listen_by_tap(change, seen);
     follow_velocity(change, seen);

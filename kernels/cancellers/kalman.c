@@ -30,6 +30,8 @@ static oto_canceller *add_microphone(kalman *self, microphone *mic, const float 
         mic->shares[i] = 1;
     oto_change_init(&mic->change, self->vector, settings->rate_hz, path_of(mic), states,
                     path_length > 0);
+    if (mic != &self->front)
+        mic->change.noise.like_prior = 0; /* the front's prior serves for all */
     oto_tail_init(&mic->tail, self->vector, settings->rate_hz, mic->filter, tail);
     return &mic->base;
 }
