@@ -1,7 +1,7 @@
 /* Correlations and matrix products. Each keeps about eight sums in flight, which is what it takes
  * to hide the latency of a multiply-add. */
 
-#ifdef __GNUC__
+#if defined(__GNUC__) && !defined(OTO_ROLLED) /* the sanitizers take minutes over unrolled code */
 #define UNROLLED _Pragma("GCC unroll 32")
 #define INLINED ROUTINE __attribute__((always_inline)) /* its counts must become constants */
 #else

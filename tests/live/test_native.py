@@ -35,7 +35,9 @@ def parts(tmp_path_factory):
 
 def stress(compiler, flags, parts):
     sources = [*SOURCES, parts, Path(__file__).with_name("stress.c")]
-    program = compiled(compiler, ["-pthread", *flags], sources, parts.with_name("stress"))
+    program = compiled(
+        compiler, ["-pthread", "-DOTO_ROLLED", *flags], sources, parts.with_name("stress")
+    )
     result = subprocess.run([program], capture_output=True, text=True, timeout=300, check=False)
     assert (result.returncode, result.stderr) == (0, "")
     return [int(count) for count in result.stdout.split()]
