@@ -80,7 +80,9 @@ def test_its_own_thresholds_or_a_refusal(
         found = read_source(file, name).ears
     except OtoloopError:
         spans = all(own and min(own) <= 1000 < max(own) for own in wanted.values())
-        assert not spans or mark == "   " or extra.keys() & UNKNOWN, "refused for no reason"
+        noted = "notes" in extra and any(x >= 90 for own in wanted.values() for x in own.values())
+        unknown = extra.keys() & UNKNOWN
+        assert not spans or mark == "   " or unknown or noted, "refused for no reason"
     else:
         got = {s: dict(zip(c.frequencies_hz, c.values_db, strict=True)) for s, c in found.items()}
         assert got == {side: own for side, own in wanted.items() if own}

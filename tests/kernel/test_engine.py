@@ -27,7 +27,7 @@ from otoloop.paths import modelled_path
 
 CHANGES = [
     ("gain_db", 25, None, 3001),
-    ("delay_ms", 3, None, 4000),
+    ("delay_ms", 5.5, None, 4000),
     ("freeze", True, 0, 5000),
     ("canceller", "slms", None, 6007),
     ("freeze", False, 0, 7000),
@@ -60,13 +60,14 @@ def in_blocks(engine, mic, sizes):
 def test_blocks_do_not_matter(setup, changes, sizes):
     config = load_config(*SETUPS[setup])
     loudness = np.repeat([1, 100, 1, 0, 300, 1, 30, 1], 1500)
-    mic = np.column_stack([loudness * noise(0.75, seed=ear) for ear in range(config.ears)])
+    mic = np.column_stack([loudness * noise(0.75, seed=n) for n in range(config.channels)])
     whole, cut = Engine(config, ROUND_TRIP), Engine(config, ROUND_TRIP)
     for change in changes:
         whole.change(*change)
         cut.change(*change)
     receiver = whole.process(mic)
-    assert np.abs(receiver).max() > 0.7 or setup in ("two-ears", "fitted")  # the limiter is busy
+    (loud := Engine(config, ROUND_TRIP)).process(mic[:7400])
+    assert loud.status().limiter_db < -1 or setup in ("two-ears", "fitted")
     assert np.array_equal(in_blocks(cut, mic, sizes), receiver)
     assert np.array_equal(cut.feedback_estimate(), whole.feedback_estimate())
     assert (cut.status(), cut.take_events()) == (whole.status(), whole.take_events())

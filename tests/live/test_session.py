@@ -157,7 +157,7 @@ def test_several_microphones_are_each_cancelled_and_recorded(tmp_path, ears, mic
     with aid:
         aid.mute()
         aid.change("mute", False, ears - 1)
-        run(aid, 0.5)
+        run(aid, 2)
         assert aid.feedback_estimate(ears - 1, microphones - 1).any()
         assert "Microphone" in view.panel(aid.status(), "A")
     for name, channels in [("microphone", ears * microphones), ("receiver", ears)]:

@@ -139,6 +139,8 @@ class Engine:
             raise OtoloopError("There is no path to save, because no canceller is running.")
         if Path(file).suffix.lower() != ".wav":
             raise OtoloopError(f"A learned path is saved as WAV, so {file} should end in .wav.")
+        if not any(map(np.any, paths)):
+            raise OtoloopError("There is no path to save: the canceller has found no feedback yet.")
         taps = np.zeros((max(map(len, paths)), len(paths)), np.float32)
         for channel, path in enumerate(paths):
             taps[: len(path), channel] = path

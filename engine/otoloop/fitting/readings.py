@@ -124,7 +124,9 @@ def _refuse_open_note(values: list[Reading], text: str, where: str) -> None:
         and not value.label & {*ASIDE, "no_response", "gain", "max_output"}
     ]
     corrects = values and re.search(r"(?i)\d\s*db", text)
-    if "unknown" in label(text) and (at_limit or corrects):
+    row_hz = {hz for value in values for hz in frequencies(value.label)}
+    is_placed = len(row_hz) == 1 or frequencies(label(text))  # or else it is about the listener
+    if "unknown" in label(text) and ((at_limit and is_placed) or corrects):
         raise OtoloopError(
             f"{where}: the note '{text[:40]}' may change what its row means. Put the right value,"
             " or NR, in the cell, and remove the note or its column (--column NAME=ignore)."

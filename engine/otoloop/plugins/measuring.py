@@ -65,7 +65,7 @@ def _latency(response: NDArray[np.complex128], onset: int) -> int:
     cepstrum[1:half] *= 2
     cepstrum[half + 1 :] = 0
     likeness = np.abs(np.fft.irfft(path * np.exp(np.fft.rfft(cepstrum)).conj()))
-    is_clear = likeness.max() > 0.5 * np.mean(np.abs(path) ** 2)
+    is_clear = likeness.max() > 0.25 * np.mean(np.abs(path) ** 2)  # a part may be moved or made
     excess = int(likeness.argmax())
     if not is_clear or excess >= len(likeness) - HOP:
         return onset
