@@ -14,7 +14,7 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem import recipes
 from otoloop.offline.vem.movement import Movement
 from otoloop.offline.vem.spectra import Nmf, shares
-from otoloop.offline.vem.survey import Survey, survey
+from otoloop.offline.vem.survey import OVERLAP_S, Survey, survey
 from otoloop.offline.vem.tracking import Tracks, track_masks, track_places
 from otoloop.offline.vem.transform import Transform, power
 from otoloop.sound import Samples
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 TOP_RATE_HZ, LEAST_RATE_HZ = 16_000, 4_000
 MAX_SOURCES, MAX_FILTERS = 8, 32  # time grows with the cube of sources times channels
-PIECE_S, OVERLAP_S = 12.0, 0.5
+PIECE_S, GUIDED_OVERLAP_S = 12.0, 0.5
 
 PUBLISHED = {"window_ms": 32, "components": 25, "iterations": 100}
 GUIDED = {"window_ms": 64, "components": 48, "iterations": 5}
@@ -104,12 +104,12 @@ class _Separator(PostProcessor[OptionsT]):
                 f"The channels of {recording.name} are copies of one signal, or silent, so they "
                 f"tell nothing of direction. Give guides. {instead}"
             )
-        plan = Plan(rate_hz := min(recording.rate_hz, TOP_RATE_HZ), PIECE_S, OVERLAP_S)
+        rate_hz = min(recording.rate_hz, TOP_RATE_HZ)
         if not self.guide_count:
             most = self.sources or min(MAX_SOURCES, MAX_FILTERS // recording.channels)
             self._survey = survey(recording, rate_hz, PIECE_S, most, is_known=bool(self.sources))
             self.sources = len(self._survey.talkers)
-        return plan
+        return Plan(rate_hz, PIECE_S, GUIDED_OVERLAP_S if self.guide_count else OVERLAP_S)
 
     def process(self, piece: Piece) -> list[Samples]:
         transform = Transform(piece.samples, piece.rate_hz, self.chosen["window_ms"])
