@@ -32,7 +32,7 @@ if __name__ == "__main__":
     parser.add_argument("--config", default="default")
     parser.add_argument("--no-hasqi", action="store_true")
     arguments = parser.parse_args()
-    paths = sorted((arguments.data / "paths").iterdir())
+    paths = sorted((arguments.data / "paths").glob("*.wav"))
     talkers = sorted((arguments.data / "speech").iterdir())[1::2]
     print("| Rule | Paths | Howl, in all (ms) | Held down, worst (ms) | HASQI lost | Worst |")
     print("|---" * 6 + "|")

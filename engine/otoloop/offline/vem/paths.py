@@ -63,7 +63,7 @@ class Motion:
             if arrivals[velocity] < start:
                 break
             path.append(place)
-        return np.array(path[::-1]) / SUBCELLS
+        return np.asarray(np.array(path[::-1]) / SUBCELLS)
 
     def cost(self, path: Array) -> float:
         velocities = np.diff(path) * SUBCELLS
