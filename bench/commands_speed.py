@@ -65,7 +65,7 @@ ROWS = [
     command("verify", "verify aid.yaml", needs=FIT),
     command("loopback, default", LOOP + " --out {out}", SOUND),
     command("loopback, slms", LOOP + " --config slms --out {out}", SOUND),
-    command("loopback --find-gain", LOOP + " --find-gain --out {out}", (2, 20)),
+    command("loopback --find-gain", LOOP + " --find-gain --out {out}", (10, 100)),
     command("process", "process a{n}.wav --config aid.yaml --out {out}", SOUND, needs=FIT),
     command("new", "new stage softer"),
     command("config, compiling a stage", "config --set stages=softer.py", needs=("new",)),
@@ -114,7 +114,7 @@ ROWS = [
 def write_inputs(folder: Path) -> None:
     speech = demo.speech()
     other = resample(speech[::-1], 4, 3)
-    for seconds in {*SOUND, *CLIP}:
+    for seconds in {*SOUND, *CLIP, 10}:
         for name, talker in (("a", speech), ("b", other)):
             samples = np.resize(talker, seconds * RATE_HZ)
             write_sound(folder / f"{name}{seconds}.wav", samples, RATE_HZ)
