@@ -70,7 +70,9 @@ void oto_evidence_judge(oto_evidence *evidence, const oto_weighting *weighting, 
         oto_clamp(evidence->clear_s + (clear ? hop_s : -UNCLEAR * hop_s), 0, 2 * CLEAR_S);
     evidence->proof_s = oto_max(evidence->proof_s - hop_s, 0);
     evidence->suspicion_s = oto_max(evidence->suspicion_s - hop_s, 0);
-    if (evidence->clear_s > CLEAR_S || evidence->explained > CERTAIN ||
+    /* Very tonal sound, such as a celesta's, can fake it for longer, or for ever. */
+    const float needed_s = CLEAR_S * oto_max(evidence->tonality, 1);
+    if (evidence->clear_s > needed_s || evidence->explained > CERTAIN ||
         (evidence->proof_s > 0 && suspect < 1))
         oto_evidence_prove(evidence);
     if (is_strong(evidence, weighting->tonality) || (clear && evidence->suspicion_s > 0) ||

@@ -116,7 +116,7 @@ def test_with_no_path_recorded_music_is_left_alone(data):
     from otoloop.sound import read_sound
 
     for file in [*data.glob("solo/*.flac"), *data.glob("music/*.flac")]:
-        sound = read_sound(file, RATE)[0][: 8 * RATE, 0]
+        sound = read_sound(file, RATE)[0][:, 0]
         assert departure_db(sound / sound.std() * 10 ** (-50 / 20)) < -35, file.name
 
 
