@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from otoloop.config.steps import CODE_SUFFIXES
+from otoloop.config.steps import names_code
 from otoloop.settings import Settings
 
 Prefilter = Annotated[tuple[Annotated[float, Field(ge=-100, le=100)], ...], Field(max_length=16)]
@@ -133,4 +133,4 @@ class Canceller(Settings):
 
 
 def _is_code(rule: object) -> bool:
-    return isinstance(rule, str | Path) and str(rule).strip().lower().endswith(CODE_SUFFIXES)
+    return isinstance(rule, str | Path) and names_code(str(rule))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from otoloop import configs
-from otoloop.config.steps import CODE_SUFFIXES
+from otoloop.config.steps import names_code
 from otoloop.files import PathLike
 from otoloop.settings import merged, named_file, parse_yaml, read_yaml, shipped_files
 
@@ -32,9 +32,8 @@ def anchored(data: dict[str, Any], folder: Path) -> dict[str, Any]:
             return {key: item if key == "name" else if_file(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(if_file, value))
-        is_code = isinstance(value, str) and value.strip().lower().endswith(CODE_SUFFIXES)
         is_data = isinstance(value, str) and Path(value).suffix and Path(beside(value)).is_file()
-        return beside(value.strip()) if is_code or is_data else value
+        return beside(value.strip()) if names_code(value) or is_data else value
 
     canceller = data.get("canceller")
     if isinstance(canceller, dict):

@@ -11,6 +11,11 @@ CODE_SUFFIXES = (".py", ".c")
 COMPRESSOR = "compressor"
 
 
+def names_code(value: object) -> bool:
+    """Whether it is the name of a user's stage or canceller, whose file will run."""
+    return isinstance(value, str) and value.strip().lower().endswith(CODE_SUFFIXES)
+
+
 class _Step(Settings):
     """Written as a name alone, or as that name under `NAMED_BY` with its options beside it."""
 
@@ -54,11 +59,11 @@ class StageStep(_Step):
         if not isinstance(stage, str | PurePath):
             return stage
         stage = str(stage).strip()
-        return stage if stage.lower().endswith(CODE_SUFFIXES) else stage.lower().replace("_", "-")
+        return stage if names_code(stage) else stage.lower().replace("_", "-")
 
     @property
     def is_file(self) -> bool:
-        return self.stage.lower().endswith(CODE_SUFFIXES)
+        return names_code(self.stage)
 
     @property
     def label(self) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from otoloop.config import Config
 from otoloop.config.canceller import Canceller
-from otoloop.config.steps import CODE_SUFFIXES
+from otoloop.config.steps import names_code
 from otoloop.core.kernel import Pointer, ffi
 from otoloop.core.registry import build_cancellers
 from otoloop.errors import OtoloopError
@@ -54,8 +54,7 @@ class Cancellers:
 
 def _identity(config: Config) -> tuple[str, bytes]:
     rule = str(config.canceller.rule)
-    is_file = rule.lower().endswith(CODE_SUFFIXES)
-    return _name(config.canceller), existing_file(rule).read_bytes() if is_file else b""
+    return _name(config.canceller), existing_file(rule).read_bytes() if names_code(rule) else b""
 
 
 def _name(canceller: Canceller) -> str:

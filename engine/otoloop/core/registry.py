@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from otoloop.config import Config
-from otoloop.config.steps import CODE_SUFFIXES
+from otoloop.config.steps import names_code
 from otoloop.core.kernel import Pointer
 from otoloop.core.stage import Stage
 from otoloop.errors import OtoloopError, nearest
@@ -26,7 +26,7 @@ def built_in_stages() -> dict[str, str]:
 
 def stage_type(name: str) -> type[Stage]:
     """Of a built-in name, an entry point, or a user's file."""
-    if name.lower().endswith(CODE_SUFFIXES):
+    if names_code(name):
         found = pkgutil.resolve_name(FILE_STAGES)(Path(name))
     elif module := built_in_stages().get(name):
         members = vars(import_module(module)).values()

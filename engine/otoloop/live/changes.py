@@ -7,9 +7,10 @@ from pathlib import PurePath
 from typing import Any
 
 from otoloop.config import Config, load_config, preset_names
+from otoloop.config.steps import names_code
 from otoloop.core.control import plain
 from otoloop.errors import OtoloopError, nearest
-from otoloop.live.code import WorkingCopies, check_code, is_code, map_code, map_strings
+from otoloop.live.code import WorkingCopies, check_code, map_code, map_strings
 from otoloop.live.driver import Driver
 
 NAMES = (
@@ -64,7 +65,7 @@ def _without_files(copies: WorkingCopies, name: str, value: Any) -> Any:
 
     def checked(key: str, text: str) -> str:
         path = PurePath(text.strip())
-        if is_code(text) and path.name in running:
+        if names_code(text) and path.name in running:
             return running[path.name]
         is_part = key in ("", "stage", "rule")  # whose bare names are never opened
         is_file = path.suffix or len(path.parts) > 1 or (not is_part and lexists(text.strip()))

@@ -8,15 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from otoloop.config import Config
-from otoloop.config.steps import CODE_SUFFIXES
+from otoloop.config.steps import names_code
 from otoloop.files import existing_file
 from otoloop.settings import validated
 
 CODE = "code"
-
-
-def is_code(value: object) -> bool:
-    return isinstance(value, str) and value.strip().lower().endswith(CODE_SUFFIXES)
 
 
 def digest(source: bytes) -> str:
@@ -34,7 +30,7 @@ def map_strings(data: Any, convert: Callable[[str, str], str], key: str = "") ->
 
 def map_code(data: Any, convert: Callable[[str], str]) -> Any:
     """Plain data with the name of each code file converted."""
-    return map_strings(data, lambda key, x: convert(x) if is_code(x) and key != "name" else x)
+    return map_strings(data, lambda key, x: convert(x) if names_code(x) and key != "name" else x)
 
 
 def with_code(config: Config, convert: Callable[[str], str]) -> Config:
@@ -94,7 +90,7 @@ def check_code(config: Config, files: dict[str, str] | None = None) -> None:
     `files`, only those, each by the file that would replace it."""
     kinds = {step.stage: "stage" for step in config.stages} | {config.canceller.rule: "canceller"}
     for file, kind in kinds.items():
-        if is_code(file) and (files is None or file in files):
+        if names_code(file) and (files is None or file in files):
             from otoloop.plugins import check_file
 
             check_file(Path(files[file] if files else file), config, kind)

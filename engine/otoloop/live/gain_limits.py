@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from otoloop.config.canceller import Canceller
+from otoloop.config.steps import names_code
 from otoloop.core.state import State
-from otoloop.live.code import is_code
 from otoloop.live.driver import Driver
 from otoloop.live.response import Response
 from otoloop.paths.response import stable_gain_db
@@ -133,5 +133,5 @@ def peak_gain_db(state: State, ear: int) -> float:
 
 
 def _identity(canceller: Canceller) -> tuple[str, bytes]:
-    source = Path(canceller.rule).read_bytes() if is_code(canceller.rule) else b""
+    source = Path(canceller.rule).read_bytes() if names_code(canceller.rule) else b""
     return canceller.model_dump_json(), source

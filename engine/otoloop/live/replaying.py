@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from otoloop.config import load_config
+from otoloop.config.steps import names_code
 from otoloop.core.commands import Event
 from otoloop.core.engine import Engine
 from otoloop.core.kernel import HOP, lib, vector_targets
 from otoloop.errors import OtoloopError
 from otoloop.files import PathLike, existing_file
-from otoloop.live.code import CODE, WorkingCopies, digest, is_code, map_code, map_strings, with_code
+from otoloop.live.code import CODE, WorkingCopies, digest, map_code, map_strings, with_code
 from otoloop.live.driver import ALERTS
 from otoloop.live.recorded import Recording
 from otoloop.live.recording import CONFIG, EVENTS, maker
@@ -112,7 +113,7 @@ def _why_inexact(recording: Recording) -> str | None:
 def _named_sources(code: Iterable[PathLike]) -> dict[str, bytes]:
     files: list[Path] = []
     for path in map(Path, code):
-        inside = (file for file in path.rglob("*") if is_code(file.name) and file.is_file())
+        inside = (file for file in path.rglob("*") if names_code(file.name) and file.is_file())
         files += inside if path.is_dir() else [existing_file(path)]
     return {digest(source): source for source in map(Path.read_bytes, files)}
 
@@ -171,7 +172,7 @@ class _Player:
             raise self._damaged(event) from None
 
     def _load(self, name: str, sha256: str) -> None:
-        if not is_code(name):
+        if not names_code(name):
             raise OtoloopError(f"{self._folder} lists '{name}' as code, which it is not.")
         slot = self._slots.setdefault(name, f"{CODE}/{len(self._slots) + 1}/{Path(name).name}")
         self._copies.write(slot, self._sources[sha256])
