@@ -43,17 +43,32 @@ typedef struct {
     float *codes;      /* [frame, atom]: the correlations with the atoms, and then the codes */
 } oto_coding;
 
-/* The atoms and frames themselves, in single or double precision. */
+/* What OMP needs of the atoms. Padding is zeros. */
 typedef struct {
-    int samples;
-    const void *atoms, *frames;
-    double *codes; /* null in single precision */
-} oto_waveforms;
+    int atoms, samples, padded_samples; /* the last in whole hops */
+    int stride;                         /* of the Gram matrix's rows */
+    /* For plain OMP alone. `round_dictionary` fills the last two, for whole blocks of atoms. */
+    const float *single; /* [atom, sample], with a norm of one */
+    int16_t *panels;     /* the atoms, in the order of their use */
+    int16_t *gram;
+} oto_dictionary;
+
+typedef struct {
+    int count;
+    bool is_double;     /* the precision of the next three */
+    const void *atoms;  /* [atom, sample] */
+    const void *frames; /* [frame, sample] */
+    void *codes;        /* [frame, atom] */
+    int max_atoms;
+    const double *max_errors; /* one a frame */
+} oto_pursuit;
 
 typedef struct {
     oto_e_steps e_steps;
-    bool (*orthogonal_pursuit)(const oto_coding *coding, const oto_waveforms *waveforms,
-                               int max_atoms, const double *max_errors, bool order_recursive);
+    bool (*round_dictionary)(const oto_dictionary *dictionary);
+    /* With `recursive`, whose correlations it reads, the choice of atoms is order-recursive. */
+    bool (*orthogonal_pursuit)(const oto_dictionary *dictionary, const oto_pursuit *job,
+                               const oto_coding *recursive);
     bool (*matching_pursuit)(const oto_coding *coding, const double *energies, int max_steps,
                              const double *max_errors);
     bool (*lasso)(const oto_coding *coding, int max_members, float penalty, float slack);

@@ -1,52 +1,42 @@
-/* Matching pursuit (Mallat and Zhang, 1993), and batch OMP (Rubinstein and others, 2008).
+/* Batch OMP (Rubinstein and others, 2008).
  *
- * OMP keeps the inverse of the Cholesky factor. Its row t holds the t-th orthonormal direction as a
- * sum of atoms, so nothing is solved. The search is in single precision, and a near tie is settled
- * in double. */
+ * It keeps the inverse of the Cholesky factor. Its row t holds the t-th orthonormal direction as a
+ * sum of atoms, so nothing is solved. Atoms are shortlisted in 16 bits and chosen in single
+ * precision, and a near tie is settled in double. */
+#include "shortlist.h"
 
 static const float NEGLIGIBLE = 1e-6f; /* of a frame's norm: single precision sees nothing less */
 static const float DEPENDENT = 1e-5f;  /* of an atom's energy, outside the chosen ones */
 
-ROUTINE bool matching_pursuit(const oto_coding *coding, const double *energies, int max_steps,
-                              const double *max_errors) {
-    const int atoms = coding->atoms, width = whole_blocks(atoms);
-    float *left = allocate_blocks(3, width), weight = 0;
-    if (!left)
-        return false;
-    int *found = (int *)(left + width);
-    for (int f = 0; f < coding->frames; f++) {
-        float *code = coding->codes + (size_t)f * (size_t)atoms;
-        double energy = energies[f];
-        oto_copy(left, code, atoms);
-        oto_clear(code, atoms);
-        for (int step = 0; step < max_steps && energy > max_errors[f]; step++) {
-            const row_peaks peaks = add_rows(coding, left, found, &weight, step > 0);
-            if (peaks.top <= 0)
-                break;
-            find_peaks(coding, left, &peaks, 0, found);
-            weight = -left[found[0]];
-            code[found[0]] -= weight;
-            energy -= (double)weight * weight;
-        }
-    }
-    oto_destroy(left);
-    return true;
-}
+enum { FRAMES_ABREAST = 64 };
 
+/* The frame is scaled to a norm of one. */
 typedef struct {
-    const oto_coding *coding;
-    const oto_waveforms *waveforms;
-    int count, pitch; /* atoms chosen so far; the length of the triangles' rows */
+    const oto_dictionary *dictionary;
+    const oto_pursuit *job;
+    int frame, count, pitch; /* `count` atoms are chosen; the triangles' rows have `pitch` */
     int *support, *found;
-    float *left, *weights, *along, *inverse, *transposed;
-    float *direction, *outside, *gains; /* for the order-recursive choice */
-    double *frame, *residual, *atom, *code, *slope;
+    float *weights, *along, *inverse, *transposed;
+    float *left, *direction, *outside, *gains; /* by atom */
+    float *chosen, *rest; /* the frame and then the chosen atoms; its residual */
+    const int16_t **rows; /* its correlations, and the chosen atoms' */
+    int16_t *shares, *sizes;
+    double to_unit, *residual, *atom, *code, *slope;
 } pursuit;
 
+/* Copies an atom to its place behind the chosen ones, where it is aligned and padded. */
+ROUTINE const float *try_atom(const pursuit *self, int atom) {
+    const oto_dictionary *dictionary = self->dictionary;
+    float *restrict place = self->chosen + (self->count + 1) * dictionary->padded_samples;
+    const float *from = dictionary->single + (size_t)atom * (size_t)dictionary->samples;
+    oto_copy(place, from, dictionary->samples);
+    return place;
+}
+
 ROUTINE void read_waveform(const pursuit *self, const void *rows, int row, double *restrict to) {
-    const int samples = self->waveforms->samples;
+    const int samples = self->dictionary->samples;
     const size_t start = (size_t)row * (size_t)samples;
-    if (self->waveforms->codes)
+    if (self->job->is_double)
         memcpy(to, (const double *)rows + start, (size_t)samples * sizeof *to);
     else
         for (int n = 0; n < samples; n++)
@@ -56,7 +46,7 @@ ROUTINE void read_waveform(const pursuit *self, const void *rows, int row, doubl
 /* Of two waveforms, which are padded with zeros to whole hops. */
 ROUTINE double exact_dot(const pursuit *self, const double *a, const double *b) {
     double sums[OTO_HOP] = {0}, total = 0;
-    for (int n = 0; n < self->waveforms->samples; n += OTO_HOP)
+    for (int n = 0; n < self->dictionary->samples; n += OTO_HOP)
         for (int lane = 0; lane < OTO_HOP; lane++)
             sums[lane] += a[n + lane] * b[n + lane];
     for (int lane = 0; lane < OTO_HOP; lane++)
@@ -65,11 +55,13 @@ ROUTINE double exact_dot(const pursuit *self, const double *a, const double *b) 
 }
 
 ROUTINE void find_residual(const pursuit *self) {
-    const int samples = self->waveforms->samples;
-    memcpy(self->residual, self->frame, (size_t)samples * sizeof(double));
+    const int samples = self->dictionary->samples;
+    read_waveform(self, self->job->frames, self->frame, self->residual);
+    for (int n = 0; n < samples; n++)
+        self->residual[n] *= self->to_unit;
     for (int i = 0; i < self->count; i++) {
         const double weight = self->code[i];
-        read_waveform(self, self->waveforms->atoms, self->support[i], self->atom);
+        read_waveform(self, self->job->atoms, self->support[i], self->atom);
         for (int n = 0; n < samples; n++)
             self->residual[n] -= weight * self->atom[n];
     }
@@ -77,7 +69,7 @@ ROUTINE void find_residual(const pursuit *self) {
 
 /* An atom's correlation with the residual. */
 ROUTINE double exact_pull(const pursuit *self, int atom) {
-    read_waveform(self, self->waveforms->atoms, atom, self->atom);
+    read_waveform(self, self->job->atoms, atom, self->atom);
     return exact_dot(self, self->residual, self->atom);
 }
 
@@ -116,29 +108,93 @@ ROUTINE void combine(const pursuit *self, float *total, const float *triangle,
     }
 }
 
-/* Adds an atom, unless it brings nothing new. Returns the step along its orthonormal direction,
- * and leaves that direction in `weights`. */
-ROUTINE float add_atom(pursuit *self, int atom, double norm) {
+/* Adds an atom, given its correlations with the residual and, in `weights`, with those chosen.
+ * Returns the step along its orthonormal direction, or 0 if it brings nothing new, and leaves that
+ * direction in `weights`. */
+ROUTINE float add_atom(pursuit *self, int atom, float pull) {
     const int count = self->count;
-    float *weights = self->weights, spare = 1;
-    for (int i = 0; i < count; i++)
-        weights[i] = gram_row(self->coding, self->support[i])[atom];
+    float *restrict weights = self->weights, spare = 1;
     combine(self, self->along, self->transposed, weights);
     for (int i = 0; i < count; i++)
         spare -= self->along[i] * self->along[i];
-    if (spare < DEPENDENT / 2 || fabsf(self->left[atom]) <= NEGLIGIBLE)
+    if (spare < DEPENDENT / 2 || fabsf(pull) <= 2 * NEGLIGIBLE)
         return 0;
     combine(self, weights, self->inverse, self->along);
     self->support[count] = atom, self->code[count] = 0, weights[count] = -1;
-    const float scale = 1 / sqrtf(spare), step = self->left[atom] * scale;
+    const float scale = 1 / sqrtf(spare), step = pull * scale;
     for (int i = 0; i <= count; i++) {
         weights[i] *= -scale;
         self->inverse[count * self->pitch + i] = weights[i];
         self->transposed[i * self->pitch + count] = weights[i];
-        self->code[i] += step * norm * weights[i];
+        self->code[i] += step * weights[i];
     }
     self->count++;
     return step;
+}
+
+/* The residual's correlations are the frame's, less each chosen atom's times its code. */
+ROUTINE int list_candidates(const pursuit *self) {
+    float largest = 1, energy = 1;
+    for (int i = 0; i < self->count; i++) {
+        const float code = (float)self->code[i];
+        largest = oto_max(fabsf(code), largest), energy += code * code;
+    }
+    const float scale = INT16_MAX / largest;
+    self->shares[0] = rounded(scale);
+    for (int i = 0; i < self->count; i++)
+        self->shares[i + 1] = rounded(-scale * (float)self->code[i]);
+    /* For the rounding of each term and of the waveforms: over six standard deviations. */
+    const float waveforms = sqrtf((float)self->dictionary->samples * energy) / (2 * largest);
+    const int slack = 4 + self->count + (int)waveforms;
+    return shortlist(self->dictionary, self->rows, self->shares, self->count + 1, slack,
+                     self->sizes, self->found);
+}
+
+ROUTINE int best_candidate(const pursuit *self, int candidates) {
+    const int samples = self->dictionary->padded_samples;
+    oto_copy(self->rest, self->chosen, samples);
+    for (int i = 0; i < self->count; i++)
+        self->weights[i] = (float)-self->code[i];
+    dense(self->rest, self->weights, self->chosen + samples, 1, self->count, samples);
+    float top = 0;
+    for (int k = 0; k < candidates; k++) {
+        self->left[k] = fabsf(dot(self->rest, try_atom(self, self->found[k]), samples));
+        top = oto_max(self->left[k], top);
+    }
+    int ties = 0;
+    for (int k = 0; k < candidates; k++) {
+        self->found[ties] = self->found[k];
+        ties += self->left[k] >= top - NEGLIGIBLE;
+    }
+    return ties > 1 && top > 2 * NEGLIGIBLE ? settle_tie(self, ties) : self->found[0];
+}
+
+/* Four rows at a time, so it reads and writes up to three more. */
+ROUTINE void correlate_rows(float *out, const float *x, const float *rows, int count, int samples) {
+    for (int i = 0; i < count; i += 4, rows += 4 * samples) {
+        vec sums[4] = {0};
+        for (int n = 0; n < samples; n += LANES)
+            for (int r = 0; r < 4; r++)
+                sums[r] = vec_fma(vec_load(x + n), vec_load(rows + r * samples + n), sums[r]);
+        for (int r = 0; r < 4; r++)
+            out[i + r] = vec_total(sums[r]);
+    }
+}
+
+/* Adds the atom that correlates most with the residual. */
+ROUTINE float plain_step(pursuit *self) {
+    const oto_dictionary *dictionary = self->dictionary;
+    const int candidates = list_candidates(self), samples = dictionary->padded_samples;
+    const int best = candidates > 1 ? best_candidate(self, candidates) : self->found[0];
+    const float *atom = try_atom(self, best);
+    self->rows[self->count + 1] = dictionary->gram + (size_t)best * (size_t)dictionary->stride;
+    correlate_rows(self->along, atom, self->chosen, self->count + 1, samples);
+    double pull = self->along[0];
+    for (int i = 0; i < self->count; i++)
+        pull -= (self->weights[i] = self->along[i + 1]) * self->code[i];
+    for (int m = 0; m < dictionary->atoms; m += 32) /* it arrives while the atom is added */
+        OTO_PREFETCH(self->rows[self->count + 1] + m);
+    return add_atom(self, best, (float)pull);
 }
 
 /* What each atom would now take off the error, after refitting. */
@@ -153,70 +209,99 @@ ROUTINE void update_gains(float *restrict gains, float *restrict left, float *re
     }
 }
 
-ROUTINE void pursue(pursuit *self, const float *correlations, int max_atoms, double max_error,
-                    bool order_recursive) {
-    const oto_coding *coding = self->coding;
-    const int atoms = coding->atoms;
-    double energy = exact_dot(self, self->frame, self->frame);
-    const double norm = sqrt(energy);
-    const float to_unit = (float)(1 / (norm + 1e-30)), slack = order_recursive ? 0 : NEGLIGIBLE;
-    float *scores = order_recursive ? self->gains : self->left, step = 0;
-    for (int m = 0; m < atoms; m++)
-        self->left[m] = correlations[m] * to_unit;
-    for (int m = 0; order_recursive && m < atoms; m++)
-        self->outside[m] = 1;
-    for (self->count = 0; self->count < max_atoms && energy > max_error;) {
-        if (order_recursive) {
-            add_rows(coding, self->direction, self->support, self->weights, self->count);
-            if (self->count)
-                self->outside[self->support[self->count - 1]] = 0;
-            update_gains(scores, self->left, self->outside, self->direction, step, atoms);
-        }
-        const int rows = order_recursive ? 0 : self->count;
-        for (int i = 0; i < rows; i++)
-            self->weights[i] *= -step;
-        const row_peaks peaks = add_rows(coding, scores, self->support, self->weights, rows);
-        if (peaks.top <= 2 * slack)
-            break;
-        const int ties = find_peaks(coding, scores, &peaks, slack, self->found);
-        const int best = ties > 1 && !order_recursive ? settle_tie(self, ties) : self->found[0];
-        if ((step = add_atom(self, best, norm)) == 0)
+/* Adds the atom that takes most off the error. */
+ROUTINE float recursive_step(pursuit *self, const oto_coding *coding, float last_step) {
+    add_rows(coding, self->direction, self->support, self->weights, self->count);
+    if (self->count)
+        self->outside[self->support[self->count - 1]] = 0;
+    update_gains(self->gains, self->left, self->outside, self->direction, last_step, coding->atoms);
+    const row_peaks peaks = add_rows(coding, self->gains, self->support, self->weights, 0);
+    if (peaks.top <= 0)
+        return 0;
+    find_peaks(coding, self->gains, &peaks, 0, self->found);
+    const int best = self->found[0];
+    for (int i = 0; i < self->count; i++)
+        self->weights[i] = gram_row(coding, self->support[i])[best];
+    return add_atom(self, best, self->left[best]);
+}
+
+/* Reads a frame at a norm of one, and returns the norm that it had. */
+ROUTINE double read_frame(const pursuit *self, int frame, float *restrict unit) {
+    read_waveform(self, self->job->frames, frame, self->atom);
+    const double norm = sqrt(exact_dot(self, self->atom, self->atom));
+    const double to_unit = norm > 0 ? 1 / norm : 0;
+    for (int n = 0; n < self->dictionary->samples; n++)
+        unit[n] = (float)(self->atom[n] * to_unit);
+    return norm;
+}
+
+ROUTINE void pursue(pursuit *self, int frame, double norm, const oto_coding *recursive) {
+    const oto_pursuit *job = self->job;
+    const int atoms = self->dictionary->atoms;
+    const size_t start = (size_t)frame * (size_t)atoms;
+    self->frame = frame, self->count = 0, self->to_unit = norm > 0 ? 1 / norm : 0;
+    const float to_unit = (float)fmin(self->to_unit, 1e30);
+    for (int m = 0; recursive && m < atoms; m++)
+        self->left[m] = recursive->codes[start + (size_t)m] * to_unit, self->outside[m] = 1;
+    double energy = norm * norm;
+    float step = 0;
+    while (self->count < job->max_atoms && energy > job->max_errors[frame]) {
+        if ((step = recursive ? recursive_step(self, recursive, step) : plain_step(self)) == 0)
             break;
         energy -= (step * norm) * (step * norm);
     }
+    const size_t size = job->is_double ? sizeof(double) : sizeof(float);
+    memset((char *)job->codes + start * size, 0, (size_t)atoms * size);
+    if (job->is_double)
+        polish(self);
+    for (int i = 0; i < self->count; i++)
+        if (job->is_double)
+            ((double *)job->codes)[start + (size_t)self->support[i]] = self->code[i] * norm;
+        else
+            ((float *)job->codes)[start + (size_t)self->support[i]] = (float)(self->code[i] * norm);
 }
 
-ROUTINE bool orthogonal_pursuit(const oto_coding *coding, const oto_waveforms *waveforms,
-                                int max_atoms, const double *max_errors, bool order_recursive) {
-    const int atoms = coding->atoms, width = whole_blocks(atoms + 1);
-    const int pitch = oto_whole_hops(max_atoms), samples = oto_whole_hops(waveforms->samples);
-    float *rows = allocate_blocks(8, width), *triangles = allocate_blocks(2 * max_atoms, pitch);
-    double *exact = oto_allocate(5 * (size_t)samples * sizeof *exact);
-    const bool has_memory = rows && triangles && exact;
-    pursuit self = {.coding = coding, .waveforms = waveforms, .pitch = pitch};
+ROUTINE bool orthogonal_pursuit(const oto_dictionary *dictionary, const oto_pursuit *job,
+                                const oto_coding *recursive) {
+    const int width = whole_blocks(dictionary->atoms + 4), samples = dictionary->padded_samples;
+    const int pitch = oto_whole_hops(job->max_atoms), stride = dictionary->stride;
+    float *by_atom = allocate_blocks(10, width),
+          *waveforms = allocate_blocks(FRAMES_ABREAST + job->max_atoms + 5, samples);
+    float *triangles = allocate_blocks(2 * job->max_atoms, pitch);
+    double *exact = oto_allocate(4 * (size_t)samples * sizeof *exact);
+    int16_t *frames = oto_allocate(FRAMES_ABREAST * (size_t)(samples + stride) * sizeof *frames);
+    const int16_t **rows = oto_allocate((size_t)(job->max_atoms + 1) * sizeof *rows);
+    const bool has_memory = by_atom && waveforms && triangles && exact && frames && rows;
+    pursuit self = {.dictionary = dictionary, .job = job, .pitch = pitch, .rows = rows};
     if (has_memory) {
-        self.left = rows, self.weights = rows + width, self.along = rows + 2 * width;
-        self.direction = rows + 3 * width, self.outside = rows + 4 * width;
-        self.gains = rows + 5 * width;
-        self.support = (int *)(rows + 6 * width), self.found = (int *)(rows + 7 * width);
-        self.inverse = triangles, self.transposed = triangles + max_atoms * pitch;
-        self.frame = exact, self.residual = exact + samples, self.atom = exact + 2 * samples;
-        self.code = exact + 3 * samples, self.slope = exact + 4 * samples;
+        self.left = by_atom, self.weights = by_atom + width, self.along = by_atom + 2 * width;
+        self.direction = by_atom + 3 * width, self.outside = by_atom + 4 * width;
+        self.gains = by_atom + 5 * width, self.rest = waveforms + FRAMES_ABREAST * samples,
+        self.chosen = self.rest + samples;
+        self.support = (int *)(by_atom + 6 * width), self.found = (int *)(by_atom + 7 * width);
+        self.shares = (int16_t *)(by_atom + 8 * width);
+        self.sizes = (int16_t *)(by_atom + 9 * width);
+        self.inverse = triangles, self.transposed = triangles + job->max_atoms * pitch;
+        self.residual = exact, self.atom = exact + samples;
+        self.code = exact + 2 * samples, self.slope = exact + 3 * samples;
     }
-    for (int f = 0; has_memory && f < coding->frames; f++) {
-        const size_t start = (size_t)f * (size_t)atoms;
-        read_waveform(&self, waveforms->frames, f, self.frame);
-        pursue(&self, coding->codes + start, max_atoms, max_errors[f], order_recursive);
-        if (waveforms->codes) {
-            polish(&self);
-            for (int i = 0; i < self.count; i++)
-                waveforms->codes[start + (size_t)self.support[i]] = self.code[i];
-        } else {
-            oto_clear(coding->codes + start, atoms);
-            for (int i = 0; i < self.count; i++)
-                coding->codes[start + (size_t)self.support[i]] = (float)self.code[i];
+    for (int first = 0; has_memory && first < job->count; first += FRAMES_ABREAST) {
+        const int count = oto_min_int(job->count - first, FRAMES_ABREAST);
+        int16_t *correlations = frames + FRAMES_ABREAST * samples;
+        double norms[FRAMES_ABREAST];
+        for (int f = 0; f < count; f++)
+            norms[f] = read_frame(&self, first + f, waveforms + f * samples);
+        if (!recursive) {
+            round_waveform(frames, waveforms, count * samples);
+            correlate_rounded(dictionary, correlations, frames, count, 0);
+        }
+        for (int f = 0; f < count; f++) {
+            rows[0] = correlations + f * stride;
+            oto_copy(self.chosen, waveforms + f * samples, samples);
+            pursue(&self, first + f, norms[f], recursive);
         }
     }
-    oto_destroy(rows), oto_destroy(triangles), oto_destroy(exact);
+    oto_destroy(by_atom), oto_destroy(waveforms), oto_destroy(triangles), oto_destroy(exact);
+    oto_destroy(frames), oto_destroy((void *)rows);
     return has_memory;
 }

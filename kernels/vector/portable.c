@@ -65,5 +65,25 @@ ROUTINE float vec_total(vec x) {
     return sum;
 }
 
+typedef struct {
+    int32_t lane[LANES];
+} pair_sums;
+
+ROUTINE pair_sums pairs_fma(const int16_t *pair, const int16_t *pairs, pair_sums sums) {
+    for (int i = 0; i < LANES; i++)
+        sums.lane[i] += pair[0] * pairs[2 * i] + pair[1] * pairs[2 * i + 1];
+    return sums;
+}
+
+typedef struct {
+    int16_t lane[2 * LANES];
+} q15_sums;
+
+ROUTINE q15_sums q15_fma(int16_t weight, const int16_t *row, q15_sums sums) {
+    for (int i = 0; i < 2 * LANES; i++)
+        sums.lane[i] = (int16_t)(sums.lane[i] + ((weight * row[i] + (1 << 14)) >> 15));
+    return sums;
+}
+
 #include "routines.h"
 OTO_TABLE(portable);

@@ -16,12 +16,14 @@ static bool supports(int feature_bit, unsigned saved_registers) {
            (_xgetbv(0) & saved_registers) == saved_registers;
 }
 static bool has_avx2(void) { return supports(5, 0x06); }
-static bool has_avx512(void) { return supports(16, 0xe6); }
+static bool has_avx512(void) { return supports(16, 0xe6) && supports(30, 0xe6); }
 #elif defined(OTO_X86)
 static bool has_avx2(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
-static bool has_avx512(void) { return __builtin_cpu_supports("avx512f"); }
+static bool has_avx512(void) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+}
 #endif
 
 const oto_vector *oto_vector_target(int index) {

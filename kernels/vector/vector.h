@@ -12,9 +12,20 @@
 
 #ifdef _MSC_VER
 #define OTO_NEEDS(features) /* it takes any intrinsic in any function */
+#define OTO_PREFETCH(address) (void)(address)
 #else
 #define OTO_NEEDS(features) __attribute__((target(features)))
+#define OTO_PREFETCH __builtin_prefetch
 #endif
+
+/* Each target also has two operations on 16-bit integers:
+ *   pairs_fma  adds pair[0] * pairs[2 * i] + pair[1] * pairs[2 * i + 1] to LANES sums of 32 bits;
+ *   q15_fma    adds weight * row[i] / 2^15, rounded, to 2 * LANES sums that wrap at 16 bits. */
+static inline int32_t oto_pair_bits(const int16_t *pair) {
+    int32_t bits;
+    memcpy(&bits, pair, sizeof bits);
+    return bits;
+}
 
 struct oto_compressor;
 struct oto_detectors;

@@ -11,7 +11,7 @@ WINDOWS_HEADERS = Path("/usr/x86_64-w64-mingw32/include")
 # MinGW's headers define __attribute__ away for this compiler, and clang's own headers need it.
 PRELUDE = "#include <math.h>\n#include <string.h>\n#undef __attribute__\n"
 MSVC = ["--target=x86_64-pc-windows-msvc", "-fms-compatibility-version=19.35", "-std=c11"]
-ANY_INTRINSIC = ["-mavx512f", "-mfma", "-mxsave"]
+ANY_INTRINSIC = ["-mavx512f", "-mavx512bw", "-mfma", "-mxsave"]
 NOT_IN_MSVC = ["-Werror=vla", "-Werror=gnu", "-Werror=implicit-function-declaration"]
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import hadamard
 from sklearn.linear_model import Lasso, orthogonal_mp
 
 from otoloop import OtoloopError, offline
@@ -31,15 +32,39 @@ def test_omp_equals_scikit_learn(atoms, size, seed, level):
 @pytest.mark.parametrize("target", vector_targets())
 def test_every_vector_target_finds_the_same_codes(monkeypatch, target):
     dictionary, frames = problem(300, 50, 8)
-    coder, frames = offline.Coder(dictionary), frames.astype("f4")
+    frames = frames.astype("f4")
 
     def codes():
+        coder = offline.Coder(dictionary)
         pursuits = [coder.omp(frames, 20, None, x) for x in (False, True)]
         return [*pursuits, coder.matching_pursuit(frames, 20), coder.lasso(frames, 0.5, 1e-5)]
 
     expected = codes()
     monkeypatch.setattr(compiled, "vector_target", lambda _: vector_targets()[target])
     np.testing.assert_allclose(codes(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("target", vector_targets())
+@given(st.integers(0, 999), st.sampled_from(["even", "coherent"]))
+def test_the_shortlist_never_misses_the_best_atom(target, seed, kind):
+    """Flat atoms round alike in every sample, near copies have large codes, and quiet is left."""
+    rng = np.random.default_rng(seed)
+    if kind == "even":
+        dictionary = np.vstack([hadamard(128) / 128**0.5, np.eye(128)])
+        weights = 1 + 1e-3 * rng.normal(size=(3, 256))
+        frames = (weights * (rng.random((3, 256)) < 0.03)) @ dictionary
+    else:
+        dictionary = rng.normal(size=(200, 128)).cumsum(1).cumsum(1)
+        dictionary /= np.linalg.norm(dictionary, axis=1, keepdims=True)
+        dictionary += 0.003 * rng.normal(size=dictionary.shape)
+        dictionary /= np.linalg.norm(dictionary, axis=1, keepdims=True)
+        frames = rng.normal(size=(3, 128)).cumsum(1)
+    frames += 1e-4 * rng.normal(size=frames.shape)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiled, "vector_target", lambda _: vector_targets()[target])
+        codes = offline.omp(dictionary, frames, 16)
+    expected = orthogonal_mp(dictionary.T, frames.T, n_nonzero_coefs=16).T
+    np.testing.assert_array_equal(codes != 0, expected != 0)
 
 
 def test_a_near_tie_is_settled_in_double_precision():

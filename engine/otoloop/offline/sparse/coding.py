@@ -1,7 +1,9 @@
 """Sparse codes of frames. Rows are atoms and rows are frames, so frames ≈ codes @ dictionary."""
 
+from functools import cached_property
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from otoloop.core.kernel import Pointer, ffi, lib
 from otoloop.errors import OtoloopError
@@ -10,7 +12,7 @@ from otoloop.offline.stft import Array
 
 MAX_ATOMS = 16_384  # the Gram matrix then takes 1 GB
 GRAM_BLOCK: int = lib.OTO_GRAM_BLOCK
-CACHE_LINE = 16  # floats
+CACHE_LINE = 64  # bytes
 
 
 class Coder:
@@ -26,7 +28,6 @@ class Coder:
             self._to_unit = 1 / np.where(norms > 0, norms, np.inf).astype(atoms.dtype)
             atoms = atoms * self._to_unit[:, None]
         self._atoms, self._single = atoms, atoms.astype(np.float32, copy=False)
-        self._gram = _gram(self._single)
 
     def omp(
         self,
@@ -36,23 +37,29 @@ class Coder:
         order_recursive: bool = False,
     ) -> Array:
         """Orthogonal matching pursuit, until `n_atoms` or a squared error of `max_error`."""
-        rows, correlations, _ = self._correlate(frames)
+        rows, _ = self._frames(frames)
         steps, errors = _stop_rules(n_atoms, max_error, len(rows), min(self._atoms.shape))
-        is_single = rows.dtype == np.float32
-        codes = correlations if is_single else np.zeros(correlations.shape)
-        atoms = self._single if is_single else self._atoms.astype(float, copy=False)
-        exact = ffi.NULL if is_single else _doubles(codes)
-        arrays = ffi.from_buffer(atoms), ffi.from_buffer(rows), exact
-        waveforms = ffi.new("oto_waveforms *", (rows.shape[1], *arrays))
-        rules = min(steps, *atoms.shape), _doubles(errors), bool(order_recursive)
-        succeeded(routines().orthogonal_pursuit(self._coding(correlations), waveforms, *rules))
+        is_double = rows.dtype != np.float32
+        atoms = self._atoms.astype(float, copy=False) if is_double else self._single
+        if order_recursive:
+            correlations = self._correlations(rows)
+            dictionary, recursive = self._dictionary(), self._coding(correlations)
+        else:
+            dictionary, recursive = self._rounded[0], ffi.NULL
+        in_place = order_recursive and not is_double
+        codes = correlations if in_place else np.empty((len(rows), len(atoms)), rows.dtype)
+        arrays = [ffi.from_buffer(x) for x in (atoms, rows, codes)]
+        rules = min(steps, *atoms.shape), _doubles(errors)
+        job = ffi.new("oto_pursuit *", (len(rows), is_double, *arrays, *rules))
+        succeeded(routines().orthogonal_pursuit(dictionary, job, recursive))
         return self._finish(codes, frames)
 
     def matching_pursuit(
         self, frames: ArrayLike, n_atoms: int | None = None, max_error: ArrayLike | None = None
     ) -> Array:
         """Plain matching pursuit. A step may choose an atom again, and `n_atoms` counts steps."""
-        rows, codes, energies = self._correlate(frames)
+        rows, energies = self._frames(frames)
+        codes = self._correlations(rows)
         steps, errors = _stop_rules(n_atoms, max_error, len(rows), 16 * rows.shape[1])
         rules = _doubles(energies.astype(float)), min(steps, 2**31 - 1), _doubles(errors)
         succeeded(routines().matching_pursuit(self._coding(codes), *rules))
@@ -62,8 +69,8 @@ class Coder:
         """Basis pursuit denoising: minimise ½‖x − γD‖² + penalty·‖γ‖₁ over unit-norm atoms."""
         if not penalty > 0:
             raise OtoloopError(f"The penalty must be above 0, not {penalty}.")
-        rows, codes, _ = self._correlate(frames)
-        members = min(len(self._atoms), 2 * rows.shape[1] + 32)
+        rows, _ = self._frames(frames)
+        codes, members = self._correlations(rows), min(len(self._atoms), 2 * rows.shape[1] + 32)
         succeeded(routines().lasso(self._coding(codes), members, penalty, slack))
         return self._finish(codes, frames)
 
@@ -77,15 +84,46 @@ class Coder:
         products.synthesise(np.ascontiguousarray(codes, np.float32), self._given, frames)
         return frames
 
-    def _correlate(self, frames: ArrayLike) -> tuple[Array, Array, Array]:
+    def _frames(self, frames: ArrayLike) -> tuple[Array, Array]:
+        """As rows, with their energies."""
         rows = _matrix(np.atleast_2d(frames), "The frames")
         if rows.shape[1] != self._atoms.shape[1]:
             raise OtoloopError(
                 f"The frames have {rows.shape[1]} samples but the atoms have "
                 f"{self._atoms.shape[1]}. Rows are frames, and rows are atoms."
             )
-        energies = _energies(rows, "The frames")
-        return rows, rows.astype(np.float32, copy=False) @ self._single.T, energies
+        return rows, _energies(rows, "The frames")
+
+    def _correlations(self, rows: Array) -> Array:
+        return rows.astype(np.float32, copy=False) @ self._single.T
+
+    @cached_property
+    def _gram(self) -> Array:
+        """Half by BLAS and half mirrored: numpy's own mirroring costs as much as the product."""
+        atoms, size = self._single, len(self._single)
+        gram = _aligned(size, _stride(size, np.float32), np.float32)
+        gram[:, size:] = 0
+        for top in range(0, size, GRAM_BLOCK):
+            rows = slice(top, top + GRAM_BLOCK)
+            np.matmul(atoms[rows], atoms[top:].T, out=gram[rows, top:size])
+        lib.oto_mirror(ffi.from_buffer("float[]", gram), *gram.shape)
+        return gram
+
+    @cached_property
+    def _rounded(self) -> tuple[Pointer, Pointer]:
+        """For plain OMP, with the memory that it points to."""
+        dictionary = self._dictionary()
+        padded, stride = dictionary.padded_samples, dictionary.stride
+        store = ffi.from_buffer("int16_t[]", _aligned(padded + stride, stride, np.int16))
+        dictionary.single = ffi.from_buffer("float[]", self._single)
+        dictionary.panels, dictionary.gram = store, store + padded * stride
+        succeeded(routines().round_dictionary(dictionary))
+        return dictionary, store
+
+    def _dictionary(self) -> Pointer:
+        (atoms, samples), hop = self._single.shape, lib.OTO_HOP
+        sizes = atoms, samples, -(-samples // hop) * hop, _stride(atoms, np.int16)
+        return ffi.new("oto_dictionary *", sizes)
 
     def _coding(self, codes: Array) -> Pointer:
         arrays = ffi.from_buffer("float[]", self._gram), ffi.from_buffer("float[]", codes)
@@ -113,24 +151,16 @@ def unit_rows(rows: Array) -> Array:
     return np.asarray(rows / np.maximum(norms, 1e-300), dtype=np.float32)
 
 
-def _gram(atoms: Array) -> Array:
-    """Half by BLAS and half mirrored: numpy's own mirroring costs as much as the product."""
-    size = len(atoms)
-    gram = _padded_rows(size, size)
-    gram[:, size:] = 0
-    for top in range(0, size, GRAM_BLOCK):
-        rows = slice(top, top + GRAM_BLOCK)
-        np.matmul(atoms[rows], atoms[top:].T, out=gram[rows, top:size])
-    lib.oto_mirror(ffi.from_buffer("float[]", gram), *gram.shape)
-    return gram
+def _stride(atoms: int, kind: DTypeLike) -> int:
+    """Whole blocks, and a cache line more so that rows differ in set."""
+    return -(-atoms // GRAM_BLOCK) * GRAM_BLOCK + CACHE_LINE // np.dtype(kind).itemsize
 
 
-def _padded_rows(rows: int, columns: int) -> Array:
-    """Rows of whole blocks that start on cache lines, with one more so that they differ in set."""
-    width = -(-columns // GRAM_BLOCK) * GRAM_BLOCK + CACHE_LINE
-    store = np.empty(rows * width + CACHE_LINE, np.float32)
-    skip = -store.ctypes.data // store.itemsize % CACHE_LINE
-    return store[skip : skip + rows * width].reshape(rows, width)
+def _aligned(rows: int, columns: int, kind: DTypeLike) -> Array:
+    """Empty, and starting on a cache line."""
+    store = np.empty(rows * columns + CACHE_LINE, kind)
+    skip = -store.ctypes.data % CACHE_LINE // store.itemsize
+    return store[skip : skip + rows * columns].reshape(rows, columns)
 
 
 def _doubles(values: Array) -> Pointer:
