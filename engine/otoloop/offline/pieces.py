@@ -1,6 +1,6 @@
 """Run a post-processor over a recording in overlapping pieces, so that memory stays bounded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 from typing import Any
 
@@ -33,9 +33,8 @@ def stream(
     rate_hz = plan.rate_hz or recording.rate_hz
     to_working = rate_hz / recording.rate_hz
     spans, overlap = spans_of(recording, plan)
-    fade_in = _fade_in(overlap)
-    tails: list[Samples] = []
-    for index, (start, stop) in enumerate(spans):
+
+    def processed(index: int, start: int, stop: int) -> list[Samples]:
         original = recording.read(start, stop)
         samples = resample(original, recording.rate_hz, rate_hz)
         times_s = start / recording.rate_hz, stop / recording.rate_hz
@@ -57,12 +56,27 @@ def stream(
             kept = fitted(resample(samples, rate_hz, recording.rate_hz), len(original))
             first = -1 if plan.high_band == "last" else 0
             _share_high_band(original - kept, outputs[first:], restored[first:], rate_hz)
-        for output, tail in zip(restored, tails, strict=False):
-            output[:overlap] = tail + fade_in * (output[:overlap] - tail)
-        done = len(original) - (overlap if stop < recording.frames else 0)
-        tails = [output[done:] for output in restored]
         piece.progress(1.0)
-        yield [output[:done] for output in restored]
+        return restored
+
+    yield from cross_faded(spans, overlap, processed)
+
+
+def cross_faded(
+    spans: Sequence[tuple[int, int]],
+    overlap: int,
+    process: Callable[[int, int, int], list[Samples]],
+) -> Iterator[list[Samples]]:
+    """Yield the finished part of what `process` makes of each span's index, start and stop."""
+    fade_in = _fade_in(overlap)
+    tails: list[Samples] = []
+    for index, (start, stop) in enumerate(spans):
+        outputs = process(index, start, stop)
+        for output, tail in zip(outputs, tails, strict=False):
+            output[:overlap] = tail + fade_in * (output[:overlap] - tail)
+        done = stop - start - (overlap if index + 1 < len(spans) else 0)
+        tails = [output[done:] for output in outputs]
+        yield [output[:done] for output in outputs]
 
 
 def part_of(progress: Progress, index: int, count: int) -> Progress:

@@ -23,6 +23,7 @@ SHADOWS = 0, 0.4, 0.8, 1.15
 VOTING_S = 0.032  # the time that casts 100 votes
 TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halved
 SPILL = 0.5  # of the votes that another path has claimed at a cell
+CLEAR = 0.6  # of the correlation in the clearest frames
 NOISE_MARGIN = 3.0  # a bin votes from about this many times the steady noise's power
 
 
@@ -74,8 +75,12 @@ def fit_grid(transform: Transform, microphone: int) -> Grid:
 
 def widest_grid(transform: Transform) -> Grid:
     """Of the pair that hears the most difference between directions."""
-    others = range(1, transform.mixture.shape[1])
-    return fit_grid(transform, max(others, key=lambda x: clear_delays_ms(transform, x).std()))
+
+    def width_ms(microphone: int) -> float:
+        delays_ms = clear_delays_ms(transform, microphone)
+        return float(delays_ms.std() + 0.3 * abs(delays_ms.mean()))
+
+    return fit_grid(transform, max(range(1, transform.mixture.shape[1]), key=width_ms))
 
 
 class Cues:
@@ -129,7 +134,9 @@ def clear_delays_ms(transform: Transform, microphone: int) -> Array:
     turns = np.outer(transform.frequencies_hz[: x.shape[2]] / 1000, lags_ms)
     correlation = (cross / (np.abs(cross) + 1e-9) @ np.exp(-2j * np.pi * turns)).real
     peaks = correlation.max(1)
-    delays_ms = lags_ms[correlation.argmax(1)[peaks >= np.median(peaks)]] * (peaks.max() > 0)
+    # With no room every frame is clear, and the better half could all be one talker's.
+    least = min(np.median(peaks), CLEAR * np.percentile(peaks, 90))
+    delays_ms = lags_ms[correlation.argmax(1)[peaks >= least]] * (peaks.max() > 0)
     return np.asarray(np.clip(delays_ms, *np.percentile(delays_ms, [5, 95])))
 
 

@@ -8,12 +8,14 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from otoloop.errors import OtoloopError
+from otoloop.offline.pieces import cross_faded, part_of, spans_of
 from otoloop.offline.processor import Options, Piece, Plan, PostProcessor
-from otoloop.offline.signals import Signal
+from otoloop.offline.signals import Signal, from_array
 from otoloop.offline.stft import Array
 from otoloop.offline.vem import recipes
 from otoloop.offline.vem.movement import Movement
 from otoloop.offline.vem.spectra import Nmf, shares
+from otoloop.offline.vem.still import refined
 from otoloop.offline.vem.survey import OVERLAP_S, Survey, survey
 from otoloop.offline.vem.tracking import Tracks, track_masks, track_places
 from otoloop.offline.vem.transform import Transform, power
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 TOP_RATE_HZ, LEAST_RATE_HZ = 16_000, 4_000
 MAX_SOURCES, MAX_FILTERS = 8, 32  # time grows with the cube of sources times channels
 PIECE_S, GUIDED_OVERLAP_S = 12.0, 0.5
+STRETCH_S = 4 * (PIECE_S - OVERLAP_S) + OVERLAP_S  # long enough to hear each talker alone
 
 PUBLISHED = {"window_ms": 32, "components": 25, "iterations": 100}
 GUIDED = {"window_ms": 64, "components": 48, "iterations": 5}
@@ -109,19 +112,41 @@ class _Separator(PostProcessor[OptionsT]):
             most = self.sources or min(MAX_SOURCES, MAX_FILTERS // recording.channels)
             self._survey = survey(recording, rate_hz, PIECE_S, most, is_known=bool(self.sources))
             self.sources = len(self._survey.talkers)
-        return Plan(rate_hz, PIECE_S, GUIDED_OVERLAP_S if self.guide_count else OVERLAP_S)
+            return Plan(rate_hz, STRETCH_S, OVERLAP_S)
+        return Plan(rate_hz, PIECE_S, GUIDED_OVERLAP_S)
 
     def process(self, piece: Piece) -> list[Samples]:
+        with threadpool_limits(1):  # BLAS's idle threads would spin on the kernels' cores
+            return self._stretch(piece, self._survey) if self._survey else self._separated(piece)
+
+    def _stretch(self, stretch: Piece, survey: Survey) -> list[Samples]:
+        """In pieces, and then as a whole if the talkers keep still."""
+        rate_hz = stretch.rate_hz
+        signal = from_array(stretch.samples, rate_hz)
+        spans, overlap = spans_of(signal, Plan(rate_hz, PIECE_S, OVERLAP_S))
+
+        def separated(index: int, start: int, stop: int) -> list[Samples]:
+            progress = part_of(stretch.progress, index, len(spans))
+            samples, start = stretch.samples[start:stop], stretch.start + start
+            return self._separated(Piece(samples, rate_hz, start=start, progress=progress))
+
+        signals = np.concatenate(list(cross_faded(spans, overlap, separated)), axis=1)
+        heard, start_s = np.flatnonzero(signals.any((1, 2))), stretch.start / rate_hz
+        is_still = survey.is_still(start_s, start_s + signal.seconds)
+        if is_still and len(heard) > 1 and not self._is_published():
+            signals[heard] = refined(stretch.samples, signals[heard], rate_hz)
+        return list(signals)
+
+    def _separated(self, piece: Piece) -> list[Samples]:
         transform = Transform(piece.samples, piece.rate_hz, self.chosen["window_ms"])
         times_s = piece.start / piece.rate_hz + transform.times_s
-        with threadpool_limits(1):  # BLAS's idle threads would spin on the kernels' cores
-            if self._survey:
-                cells, presence = self._survey.at(times_s)
-                images, grid = self._blind(transform, piece, cells, presence), self._survey.grid
-                delays_ms = grid.delays_ms[0] + grid.cell_ms * cells.T
-            else:
-                images, tracks = self._guided(transform, piece)
-                grid, delays_ms = tracks.grid, tracks.delays_ms
+        if self._survey:
+            cells, presence = self._survey.at(times_s)
+            images, grid = self._blind(transform, piece, cells, presence), self._survey.grid
+            delays_ms = grid.delays_ms[0] + grid.cell_ms * cells.T
+        else:
+            images, tracks = self._guided(transform, piece)
+            grid, delays_ms = tracks.grid, tracks.delays_ms
         powers = power(images).sum((2, 3)).T * transform.scale**2
         self._movement.add(times_s, grid, delays_ms, powers)
         signals = transform.inverse(images)

@@ -20,6 +20,7 @@ OVERLAP_S = 2.5
 EXCERPTS = 12
 AUDIBLE = 10 ** (-25 / 10)  # of the power: less steady noise than this stays with the talkers
 FADE_S, ABSENT = 0.1, 1e-6  # presence falls by e in this time outside a turn, down to this
+SEAT_CELLS, SEATED_SHARE = 2.0, 0.9
 READY_S = 0.3  # a talker who moved in silence is taken to arrive this long before speaking
 
 
@@ -50,6 +51,12 @@ class Survey:
         """The cells and the presence, each [talker, time]."""
         cells, presence = np.array([x.at(times_s) for x in self.talkers], np.float32).swapaxes(0, 1)
         return cells, presence
+
+    def is_still(self, from_s: float, to_s: float) -> bool:
+        """Whether nearly all that is said between these times is said from one place a talker."""
+        spoken = [x.cells[(from_s <= x.times_s) & (x.times_s <= to_s)] for x in self.talkers]
+        strays = [np.abs(cells - np.median(cells)) for cells in spoken if len(cells)]
+        return all(np.quantile(cells, SEATED_SHARE) <= SEAT_CELLS for cells in strays)
 
 
 @threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
