@@ -12,14 +12,15 @@ from otoloop.offline.vem.turns import Turn
 from otoloop.offline.vem.voices import Voices, joined
 
 BEAM = 64
-NEW_COST, EXPECTED_COST = 10.0, 6.0  # of one more talker, and of one whom the user has counted
+NEW_COST, EXPECTED_COST = 9.0, 6.0  # of one more talker, and of one whom the user has counted
 DROP_COST = 0.25  # for each unit of a turn's evidence, if it is given to nobody
 SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
 UNSEEN_MOVES = (5.0, 1.5), (11.0, 10.0)  # a drift and a walk in silence: cost, cells a second
 JUMP_COST = 30.0
 SEATED_COST, SEATED_SHARE = -3.0, 0.7  # as good as a voice that fits; of their time, kept still
+RISING_COST, SETTLED_S = 1.5, 6.0  # of moving unseen, for each second seen still, up to so many
 SLACK_S = 0.3  # two parts of one turn may overlap by this much
-WANDERING = 0.5  # people turn back, so past a second, distance grows as this power of the time
+WANDERING = 0.4  # people turn back, so past a second, distance grows as this power of the time
 # A voice's frames are not independent. These turn its likeness into log odds, as fitted to speech.
 VOICE_ODDS, VOICE_GAIN, VOICE_SCALE = 1.2, 1.7, 5.0
 
@@ -41,7 +42,9 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         likeness = voices.likeness(turn.voice, everyone).reshape(latest.shape)
         seconds, moved, still_s, seats = np.moveaxis(pasts, -1, 0)
         speeds = np.maximum(moved / (seconds + 1e-9), turn.speed)
-        own = _moving_costs(ends[latest], speeds, turn)
+        is_seated = (still_s > SEATED_SHARE * seconds) & (turn.speed == 0)
+        seated_s = is_seated * np.minimum(still_s + np.ptp(turn.times_s), SETTLED_S)
+        own = _moving_costs(ends[latest], speeds, RISING_COST * seated_s, turn)
         own -= VOICE_ODDS + VOICE_GAIN * np.arcsinh(likeness / VOICE_SCALE)
         # A voice varies more than a seat does, so it has no say about someone who keeps theirs.
         is_near = np.abs(seats / (still_s + 1e-9) - turn.cells[0]) <= SCATTER_CELLS
@@ -74,7 +77,7 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
     return [own[::-1] for own in given[:most] if own]
 
 
-def _moving_costs(ends: Array, speeds: Array, turn: Turn) -> Array:
+def _moving_costs(ends: Array, speeds: Array, rising: Array, turn: Turn) -> Array:
     """Of coming to a turn from ends[..., (time, cell)], at the speeds seen or at others."""
     gaps_s, distances = turn.times_s[0] - ends[..., 0], turn.cells[0] - ends[..., 1]
 
@@ -84,5 +87,5 @@ def _moving_costs(ends: Array, speeds: Array, turn: Turn) -> Array:
         spread = np.minimum(SCATTER_CELLS + speed * spans_s, WIDEST_CELLS)
         return np.asarray((distances / spread) ** 2 / 2 + np.log(spread))
 
-    costs = np.min([cost(speeds), *(extra + cost(speed) for extra, speed in UNSEEN_MOVES)], axis=0)
+    costs = np.min([cost(speeds), *(rising + extra + cost(speed) for extra, speed in UNSEEN_MOVES)], axis=0)
     return np.asarray(np.where(gaps_s > -SLACK_S, np.minimum(costs, JUMP_COST), np.inf))
