@@ -22,6 +22,7 @@ class Conversation:
     style: str = "turns"  # alternate, for 3.5 s each; turns, of any length and order; or overlaps
     moving: bool = False
     snr_db: float | None = None  # of steady noise from all round
+    behind: bool = False  # every other talker sits behind, at the mirror image of the one before
 
     def images(self, data: Path, number: int, tuning: bool = False) -> np.ndarray:
         """[talker, frame, microphone] for set `number`, with the noise last if there is any."""
@@ -65,6 +66,9 @@ class Conversation:
             speeds = rng.uniform(4, 12, self.talkers)
             return list(map(Arc, centres - reaches, centres + reaches, speeds))
         places = 5 * np.round((centres + rng.uniform(-1, 1, self.talkers) * width / 5) / 5)
+        if self.behind:
+            mirrored = places[: self.talkers // 2 * 2 : 2]
+            places[1::2] = np.where(mirrored < 0, -180, 180) - mirrored
         return list(map(Arc, places, places))
 
 

@@ -23,6 +23,7 @@ ROWS = [
     Conversation("bte", 2, 14, "overlaps"),
     Conversation("bte", 3, 20, "overlaps", moving=True),
     Conversation("bte", 4, 24, "turns", snr_db=10),
+    Conversation("bte", 3, 24, "overlaps", snr_db=15, behind=True),
     Conversation("office", 3, 600, "overlaps"),
     Conversation("bte", 4, 600, "overlaps", moving=True, snr_db=15),
 ]
@@ -77,6 +78,7 @@ def main() -> None:
                 theirs[peer].append(baselines.score(key, peer_sdr, peer, images, row.talkers))
         sdrs, rights, counts = np.transpose(ours)
         speech = row.style + ", moving" * row.moving + ", noise" * (row.snr_db is not None)
+        speech += ", one behind" * row.behind
         cells = [index, row.room, row.talkers, speech, row.seconds, len(sdrs)]
         cells += [f"{sdrs.mean():.1f}", f"{sdrs.min():.1f}", f"{rights.mean():.1%}"]
         cells += [int(counts.sum()), *(f"{np.mean(x):.1f}" if x else "–" for x in theirs.values())]

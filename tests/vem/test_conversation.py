@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from otoloop.acoustics.head import typical_head
 from otoloop.acoustics.responses import load_responses
 from otoloop.errors import OtoloopError
 from otoloop.metrics.separation import image_sdr
@@ -17,7 +18,7 @@ from otoloop.offline.vem import methods
 from otoloop.offline.vem.paths import SUBCELLS, Motion
 from otoloop.offline.vem.survey import survey
 from otoloop.sound import read_sound, write_sound
-from vem.vem_sounds import RATE_HZ, sdr, talkers
+from vem.vem_sounds import RATE_HZ, blind_sdr, sdr, talkers
 
 STILL = [Arc(50, 50), Arc(0, 0), Arc(-45, -45)]
 
@@ -76,6 +77,33 @@ def test_steady_noise_gets_a_track_and_is_no_talker():
     assert sdr(scene.images, list(signals.values())[:2]) > 15
     assert image_sdr(noise, signals["noise"]) > 4
     assert sum(signals.values()) == pytest.approx(scene.mixture + noise, abs=1e-4)
+
+
+def overlapping(arcs, head):
+    first, second = talkers(2, 6)
+    first[3 * RATE_HZ : 5 * RATE_HZ], second[: 2 * RATE_HZ] = 0, 0
+    return make_scene([first, second], arcs, RATE_HZ, head)
+
+
+def test_still_talkers_are_cancelled_almost_exactly():
+    scene = overlapping(STILL[::2], typical_head(2))
+    assert blind_sdr(scene.images, list(run("vem", scene.mixture, RATE_HZ).values())) > 45
+
+
+def test_four_microphones_tell_a_talker_in_front_from_one_behind():
+    sounds = in_turns(talkers(2, 3), [0, 1, 0, 1], 1.5)
+    scene = make_scene(sounds, [Arc(30, 30), Arc(150, 150)], RATE_HZ, typical_head(2))
+    signals = run("vem", scene.mixture, RATE_HZ)
+    assert list(signals) == ["source1", "source2"]
+    assert blind_sdr(scene.images, list(signals.values())) > 20
+
+
+@pytest.mark.parametrize("columns", [[0, 0, 2, 2], [0, 4, 2, 4]], ids=["copied", "dead"])
+def test_channels_that_add_nothing_do_no_harm(columns):
+    images = np.pad(overlapping(STILL[::2], typical_head(2)).images, [(0, 0), (8000, 0), (0, 1)])
+    images = images[..., columns]
+    signals = run("vem", images.sum(0), RATE_HZ, sources=2)
+    assert blind_sdr(images, list(signals.values())) > 25
 
 
 def test_the_steady_share_is_about_the_noise_s_share():

@@ -126,10 +126,10 @@ def vote_masks(votes: Array) -> Array:
     return shares(votes**2 + 1e-12)
 
 
-def clear_delays_ms(transform: Transform, microphone: int) -> Array:
+def clear_delays_ms(transform: Transform, microphone: int, first: int = 0) -> Array:
     """The delays in the frames where phase-transform correlation peaks best, less outliers."""
     x = transform.mixture[..., : np.searchsorted(transform.frequencies_hz, BAND_HZ[1])]
-    cross = x[:, 0] * x[:, microphone].conj()
+    cross = x[:, first] * x[:, microphone].conj()
     lags_ms = np.arange(-MAX_REACH_MS, MAX_REACH_MS, 2 * CELL_MS, dtype=np.float32)
     turns = np.outer(transform.frequencies_hz[: x.shape[2]] / 1000, lags_ms)
     correlation = (cross / (np.abs(cross) + 1e-9) @ np.exp(-2j * np.pi * turns)).real

@@ -32,6 +32,7 @@ STRETCH_S = 4 * (PIECE_S - OVERLAP_S) + OVERLAP_S  # long enough to hear each ta
 PUBLISHED = {"window_ms": 32, "components": 25, "iterations": 100}
 GUIDED = {"window_ms": 64, "components": 48, "iterations": 5}
 BLIND = {"window_ms": 96, "components": 16, "iterations": 10}
+STILL = BLIND | {"iterations": 3}  # the last pass makes up for the rest
 
 
 class _SharedOptions(Options):
@@ -73,8 +74,9 @@ class _Separator(PostProcessor[OptionsT]):
             raise OtoloopError(f"{self.sources} sources need {self.sources} guides or none.")
         if guide_count and not 2 <= guide_count <= MAX_SOURCES:
             raise OtoloopError(f"Give one guide for each source, from 2 to {MAX_SOURCES}.")
+        self._given = options.model_dump(include=set(BLIND), exclude_none=True)
         defaults = PUBLISHED if self._is_published() else GUIDED if guide_count else BLIND
-        self.chosen = defaults | options.model_dump(include=set(defaults), exclude_none=True)
+        self.chosen = defaults | self._given
         self._movement = Movement()
         self._survey: Survey | None = None
 
@@ -112,6 +114,8 @@ class _Separator(PostProcessor[OptionsT]):
             most = self.sources or min(MAX_SOURCES, MAX_FILTERS // recording.channels)
             self._survey = survey(recording, rate_hz, PIECE_S, most, is_known=bool(self.sources))
             self.sources = len(self._survey.talkers)
+            if self._survey.is_still(0, recording.seconds) and not self._is_published():
+                self.chosen = STILL | self._given
             return Plan(rate_hz, STRETCH_S, OVERLAP_S)
         return Plan(rate_hz, PIECE_S, GUIDED_OVERLAP_S)
 
@@ -131,10 +135,10 @@ class _Separator(PostProcessor[OptionsT]):
             return self._separated(Piece(samples, rate_hz, start=start, progress=progress))
 
         signals = np.concatenate(list(cross_faded(spans, overlap, separated)), axis=1)
-        heard, start_s = np.flatnonzero(signals.any((1, 2))), stretch.start / rate_hz
-        is_still = survey.is_still(start_s, start_s + signal.seconds)
-        if is_still and len(heard) > 1 and not self._is_published():
-            signals[heard] = refined(stretch.samples, signals[heard], rate_hz)
+        start_s = stretch.start / rate_hz
+        if survey.is_still(start_s, start_s + signal.seconds) and not self._is_published():
+            heard = np.flatnonzero(signals[: self.sources].any((1, 2)))
+            signals[heard] = refined(signals[heard], rate_hz)
         return list(signals)
 
     def _separated(self, piece: Piece) -> list[Samples]:

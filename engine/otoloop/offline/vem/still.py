@@ -1,10 +1,12 @@
 """A last pass for talkers who keep still, whose filters can then be long and exact.
 
-Each source gets a spatial covariance of full rank in every bin of a long window. One matrix makes
+Each talker gets a spatial covariance of full rank in every bin of a long window. One matrix makes
 them all diagonal, as in FastFCA and FastMNMF, and iterative projection finds it. The images so far
-say when and where each source sounds, so that a talker's silence teaches how to cancel the others.
+say when and where each talker sounds, so that one's silence teaches how to cancel the others.
 Arrays have frequency first. They are in double precision, because the nulls are over 60 dB deep.
 """
+
+from itertools import combinations
 
 import numpy as np
 
@@ -17,35 +19,44 @@ ITERATIONS = 8
 BANDS = 8  # in each, a source's level in every frame is learned afresh
 SMOOTHING_FRAMES, SMOOTHING_BINS = 2.5, 0.7
 LEAST = 1e-6  # of a source's mean power
+APART = 1e-6  # of their power: talkers who share less than this are left as they are
 TINY = 1e-12
 
 
-def refined(mixture: Samples, images: Samples, rate_hz: int) -> Samples:
-    """From mixture[time, microphone] and images[source, time, microphone] that sum to it."""
+def refined(images: Samples, rate_hz: int) -> Samples:
+    """Of images[talker, time, microphone], whose sum stays as it is."""
+    talkers, length, microphones = images.shape
     hop = round(HOP_S * rate_hz)
     stft = Stft(2 * hop, hop, "sine")
-    scale = float(np.sqrt(hop * np.square(mixture, dtype=float).mean()))
-    if len(mixture) < 8 * hop or not scale:
+    if talkers < 2 or length < 8 * hop:
         return images
-    x = stft.analyse(mixture.T / scale).transpose(2, 0, 1).copy()
+    scale = float(np.sqrt(hop * np.square(images, dtype=float).mean()))
     spectra = stft.analyse(images.swapaxes(1, 2) / scale).transpose(3, 0, 1, 2).copy()
-    variances = smoothed(smoothed(power(spectra).mean(2), SMOOTHING_FRAMES), SMOOTHING_BINS, 0)
-    variances += LEAST * variances.mean(2, keepdims=True) + TINY
-    for band in zip(*(np.array_split(y, BANDS) for y in (x, spectra, variances)), strict=True):
-        _refine(*band)
-    signals = stft.synthesise(spectra.transpose(1, 2, 3, 0), len(mixture))
+    # No one matrix suits more talkers than there are microphones, but one suits any two.
+    for group in map(list, combinations(range(talkers), 2 if talkers > microphones else talkers)):
+        variances = smoothed(power(spectra[:, group]).mean(2), SMOOTHING_FRAMES)
+        variances = smoothed(variances, SMOOTHING_BINS, 0)
+        levels = variances.sum(0)
+        if np.sort(levels, 0)[-2].sum() < APART * levels.sum():
+            continue
+        variances += LEAST * variances.mean(2, keepdims=True) + TINY
+        is_used = levels.sum(0) > LEAST * levels.mean()
+        is_used[[0, -2, -1]] = False  # where the sound is cut off, no filter holds
+        for band in np.array_split(np.arange(len(spectra)), BANDS):
+            part = np.ix_(band, group, range(microphones), is_used)
+            spectra[part] = _separated(spectra[part], variances[band][..., is_used])
+    signals = stft.synthesise(spectra.transpose(1, 2, 3, 0), length)
     return np.asarray(signals.swapaxes(1, 2) * scale)
 
 
-def _refine(x: Array, images: Array, variances: Array) -> None:
-    """In place, but for the first and last frames: where the sound is cut off, no filter holds."""
-    x, images, variances = (y[..., 1:-2] for y in (x, images, variances))
-    x, variances = x.astype(complex), variances.astype(float)
-    demixing, gains = _start(images.astype(complex), variances)
+def _separated(images: Array, variances: Array) -> Array:
+    images, variances = images.astype(complex), np.array(variances, float, order="C")
+    x = images.sum(1)
+    demixing, gains = _start(images, variances)
     _learn(x, demixing, gains, variances)
     whitened, mixing = demixing @ x / (gains @ variances), np.linalg.inv(demixing)
-    for j in range(images.shape[1]):
-        images[:, j] = mixing * gains[:, None, :, j] @ (variances[:, j, None] * whitened)
+    colours = mixing[:, None] * gains.swapaxes(1, 2)[:, :, None]
+    return np.asarray(colours @ whitened[:, None] * variances[:, :, None])
 
 
 def _start(images: Array, variances: Array) -> tuple[Array, Array]:

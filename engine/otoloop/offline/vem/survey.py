@@ -11,6 +11,7 @@ from otoloop.offline.processor import Plan
 from otoloop.offline.signals import Signal
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.cues import Cues, Grid, widest_grid
+from otoloop.offline.vem.depth import Depths, close_pairs
 from otoloop.offline.vem.talkers import assign
 from otoloop.offline.vem.transform import Transform, power
 from otoloop.offline.vem.turns import WINDOW_MS, Turn, find_turns, is_still
@@ -62,7 +63,8 @@ class Survey:
 @threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
 def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known: bool) -> Survey:
     """There are `most` talkers if that `is_known`, and otherwise from one to that many."""
-    grid = widest_grid(Transform(_excerpts(recording, rate_hz, piece_s), rate_hz, WINDOW_MS))
+    excerpts = Transform(_excerpts(recording, rate_hz, piece_s), rate_hz, WINDOW_MS)
+    grid, pairs = widest_grid(excerpts), close_pairs(excerpts)
     spans, overlap = spans_of(recording, Plan(rate_hz, piece_s, OVERLAP_S))
     turns, noise_shares, levels = [], [], []
     for start, stop in spans:
@@ -74,7 +76,8 @@ def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known:
         times_s = start / recording.rate_hz + transform.times_s
         kept = (start == 0) | (times_s >= (start + overlap / 2) / recording.rate_hz)
         kept &= (stop == recording.frames) | (times_s < (stop - overlap / 2) / recording.rate_hz)
-        turns += find_turns(Cues(transform, grid, noise), times_s, kept, most, is_known)
+        cues = Cues(transform, grid, noise)
+        turns += find_turns(cues, Depths(transform, cues, pairs), times_s, kept, most, is_known)
     talkers = sorted(
         map(_talker, assign(turns, most, is_known)), key=lambda x: -x.cells[:32].mean()
     )

@@ -19,8 +19,9 @@ UNSEEN_MOVES = (5.0, 1.5), (11.0, 10.0)  # a drift and a walk in silence: cost, 
 JUMP_COST = 30.0
 SEATED_COST, SEATED_SHARE = -3.0, 0.7  # as good as a voice that fits; of their time, kept still
 RISING_COST, SETTLED_S = 1.5, 6.0  # of moving unseen, for each second seen still, up to so many
+OPPOSITE_MS, OPPOSITE_WEIGHT = 0.015, 2.5  # the depth of seats that are clearly in front and behind
 SLACK_S = 0.3  # two parts of one turn may overlap by this much
-WANDERING = 0.4  # people turn back, so past a second, distance grows as this power of the time
+WANDERING = 0.5  # people turn back, so past a second, distance grows as this power of the time
 # A voice's frames are not independent. These turn its likeness into log odds, as fitted to speech.
 VOICE_ODDS, VOICE_GAIN, VOICE_SCALE = 1.2, 1.7, 5.0
 
@@ -32,23 +33,29 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         return []
     heard = joined([turn.voice for turn in turns])
     everyone = Voices(heard.pitches.sum(0, keepdims=True), heard.timbres.sum(0, keepdims=True))
-    ends = np.array([(turn.times_s[-1], turn.cells[-1]) for turn in turns])
+    starts, ends = (np.array([(x.times_s[at], x.cells[at]) for x in turns]) for at in (0, -1))
     costs, latest = np.zeros(1), np.full((1, most), -1)  # [guess, talker]: their latest turns
-    # Sums over each talker's turns so far: seconds, cells moved, seconds still, and their cells.
-    pasts = np.zeros((*latest.shape, 4))
+    # Sums over each talker's turns so far: seconds, cells moved, seconds still, and then
+    # their cells and depths.
+    pasts = np.zeros((*latest.shape, 5))
     voices = Voices(*(np.zeros((most, *x.shape[1:])) for x in (heard.pitches, heard.timbres)))
     choices = []
     for index, turn in enumerate(turns):
         likeness = voices.likeness(turn.voice, everyone).reshape(latest.shape)
-        seconds, moved, still_s, seats = np.moveaxis(pasts, -1, 0)
+        seconds, moved, still_s, seats, depths_ms = np.moveaxis(pasts, -1, 0)
         speeds = np.maximum(moved / (seconds + 1e-9), turn.speed)
         is_seated = (still_s > SEATED_SHARE * seconds) & (turn.speed == 0)
         seated_s = is_seated * np.minimum(still_s + np.ptp(turn.times_s), SETTLED_S)
         own = _moving_costs(ends[latest], speeds, RISING_COST * seated_s, turn)
         own -= VOICE_ODDS + VOICE_GAIN * np.arcsinh(likeness / VOICE_SCALE)
-        # A voice varies more than a seat does, so it has no say about someone who keeps theirs.
+        # A voice varies more than a seat does, so it has no say about someone who keeps theirs,
+        # or who goes on where a turn was cut.
         is_near = np.abs(seats / (still_s + 1e-9) - turn.cells[0]) <= SCATTER_CELLS
-        own[is_near & (still_s > SEATED_SHARE * seconds) & np.isfinite(own)] = SEATED_COST
+        goes_on = (np.abs(ends[latest] - starts[index]) <= (SLACK_S, SCATTER_CELLS)).all(-1)
+        keeps_seat = is_near & (still_s > SEATED_SHARE * seconds)
+        own[(keeps_seat | goes_on) & np.isfinite(own)] = SEATED_COST
+        is_opposite = depths_ms / (still_s + 1e-9) * turn.depth_ms < -(OPPOSITE_MS**2)
+        own += is_opposite * RISING_COST * OPPOSITE_WEIGHT * seated_s
         is_next = (latest < 0).cumsum(1) == 1
         new = np.where(is_next, EXPECTED_COST if is_known else NEW_COST, np.inf)
         dropped = np.full(len(costs), DROP_COST * turn.evidence)
@@ -62,7 +69,9 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         guesses, talkers, latest = guesses[best], talkers[best], after[best]
         costs = totals[guesses, talkers]
         pasts, is_still = pasts[guesses], turn.speed == 0
-        rates = np.array([1, turn.speed, is_still, is_still * turn.cells.mean()])
+        rates = np.array(
+            [1, turn.speed, is_still, is_still * turn.cells.mean(), is_still * turn.depth_ms]
+        )
         pasts[latest == index] += np.ptp(turn.times_s) * rates
         voices = voices[(most * guesses[:, None] + np.arange(most)).ravel()]
         voices.pitches[(latest == index).ravel()] += turn.voice.pitches
@@ -87,5 +96,7 @@ def _moving_costs(ends: Array, speeds: Array, rising: Array, turn: Turn) -> Arra
         spread = np.minimum(SCATTER_CELLS + speed * spans_s, WIDEST_CELLS)
         return np.asarray((distances / spread) ** 2 / 2 + np.log(spread))
 
-    costs = np.min([cost(speeds), *(rising + extra + cost(speed) for extra, speed in UNSEEN_MOVES)], axis=0)
+    costs = np.min(
+        [cost(speeds), *(rising + extra + cost(speed) for extra, speed in UNSEEN_MOVES)], axis=0
+    )
     return np.asarray(np.where(gaps_s > -SLACK_S, np.minimum(costs, JUMP_COST), np.inf))

@@ -6,6 +6,7 @@ import numpy as np
 
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.cues import Cues, vote_masks
+from otoloop.offline.vem.depth import Depths
 from otoloop.offline.vem.paths import Motion
 from otoloop.offline.vem.search import Search
 from otoloop.offline.vem.voices import Voices, voices_of
@@ -29,6 +30,7 @@ class Turn:
     evidence: float  # along its cells
     if_still: Array  # [cell]: the evidence had the talker stayed there
     voice: Voices
+    depth_ms: float
 
     @property
     def speed(self) -> float:
@@ -42,7 +44,9 @@ def is_still(evidence: float, if_still: Array) -> bool:
     return bool(evidence - if_still.max() < STILL_LOSS + STILL_SHARE * abs(evidence))
 
 
-def find_turns(cues: Cues, times_s: Array, kept: Array, most: int, is_known: bool) -> list[Turn]:
+def find_turns(
+    cues: Cues, depths: Depths, times_s: Array, kept: Array, most: int, is_known: bool
+) -> list[Turn]:
     """Of up to `most` talkers at once. Frames that are not `kept` only lend their context."""
     search = Search(cues)
     if search.crowding() > CROWDED:
@@ -60,13 +64,14 @@ def find_turns(cues: Cues, times_s: Array, kept: Array, most: int, is_known: boo
     for row, path in enumerate(cells):
         evidence = _compressed(cues.evidence(np.delete(votes, row, 0).max(0, initial=0)))
         along = evidence[np.arange(len(path)), np.rint(np.nan_to_num(path)).astype(int)]
-        for span in spans[row] if spans else _between_silences(along, cues.hop_s):
+        own = votes[row] * masks[row]
+        whole = spans[row] if spans else _between_silences(along, cues.hop_s)
+        for span in (part for span in whole for part in depths.split(own, span)):
             if len(frames := span.start + np.flatnonzero(kept[span])):
                 voice = voices_of(masks[row, frames][None], cues.power[frames], cues.frequencies_hz)
                 when = times_s[frames], path[frames], presence[row, frames]
-                turns.append(
-                    Turn(*when, float(along[frames].sum()), evidence[frames].sum(0), voice)
-                )
+                totals = float(along[frames].sum()), evidence[frames].sum(0)
+                turns.append(Turn(*when, *totals, voice, depths.mean_ms(own, frames)))
     return turns
 
 

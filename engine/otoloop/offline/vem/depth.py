@@ -1,0 +1,50 @@
+"""In front or behind: what a hearing aid's two close microphones tell, and its two ears do not.
+
+Depth is the delay from a microphone to the next, where those are close. In front it is positive.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from otoloop.offline.stft import Array
+from otoloop.offline.vem.cues import Cues, clear_delays_ms
+from otoloop.offline.vem.transform import Transform, smoothed
+
+CLOSE_MS = 0.12  # the longest delay between close microphones
+BAND_HZ = 600, 4000  # where that delay is a phase that is both clear and under half a turn
+SURE_MS = 0.012  # of depth, for a side
+SMOOTHING_FRAMES = 6
+
+
+def close_pairs(transform: Transform) -> list[tuple[int, int]]:
+    """None, unless other microphones are far enough apart to tell left from right."""
+    pairs = list(pairwise(range(transform.mixture.shape[1])))
+    close = [x for x in pairs if np.abs(clear_delays_ms(transform, *x[::-1])).max() < CLOSE_MS]
+    return close if len(close) < len(pairs) else []
+
+
+class Depths:
+    def __init__(self, transform: Transform, cues: Cues, pairs: list[tuple[int, int]]) -> None:
+        hz, x = cues.frequencies_hz, transform.mixture[..., cues.band]
+        phases = sum(np.angle(x[:, front] * x[:, rear].conj()) for front, rear in pairs)
+        self._delays_ms = phases / (2e-3 * np.pi * hz * max(len(pairs), 1))
+        self._weights = (BAND_HZ[0] < hz) & (hz < BAND_HZ[1])
+
+    def mean_ms(self, votes: Array, frames: Array) -> float:
+        """Of the talker who has these votes[frame, frequency]."""
+        sums, weights = self._sums(votes)
+        return float(sums[frames].sum() / weights[frames].sum())
+
+    def split(self, votes: Array, span: slice) -> list[slice]:
+        """Cut wherever the sound goes from one side to the other."""
+        sums, weights = (smoothed(x[span], SMOOTHING_FRAMES) for x in self._sums(votes))
+        depths_ms = sums / (weights + 0.3 * weights.mean())
+        sure = np.flatnonzero(np.abs(depths_ms) > SURE_MS)
+        flips = np.flatnonzero(np.diff(depths_ms[sure] > 0))
+        cuts = span.start + (sure[flips] + sure[flips + 1] + 1) // 2
+        return [slice(*edges) for edges in pairwise([span.start, *cuts, span.stop])]
+
+    def _sums(self, votes: Array) -> tuple[Array, Array]:
+        weights = votes**2 * self._weights
+        return (weights * self._delays_ms).sum(1), weights.sum(1) + 1e-20
