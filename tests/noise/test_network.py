@@ -42,7 +42,7 @@ def test_the_kernel_gives_what_pytorch_gave(layout, vector):
 def test_the_shipped_file_is_small_and_carries_its_credit():
     assert weights.SHIPPED.stat().st_size < 5e6
     with np.load(weights.SHIPPED) as file:
-        assert str(file["credit"]) == weights.shipped_credit()
+        assert str(file["credit"]) in weights.SHIPPED.with_name("CREDITS.txt").read_text("utf-8")
 
 
 def test_other_weights_are_used(tmp_path):

@@ -164,28 +164,28 @@ def test_learning_beats_its_start_and_more_atoms_beat_one(model, tmp_path):
 
 @pytest.mark.parametrize("coder", ["lasso", "omp", "ormp", "mp"])
 @pytest.mark.parametrize("smoothing", [1, 4])
-def test_denoise_finds_white_and_coloured_noise_itself(model, coder, smoothing):
+def test_dictionary_finds_white_and_coloured_noise_itself(model, coder, smoothing):
     clean = np.pad(tones(2), (24000, 0))
     noise = np.convolve(np.random.default_rng(0).normal(size=24000), np.ones(smoothing), "same")
     noisy = clean + np.pad(noise, (24000, 0)) * 0.56 * tones(2).std() / noise.std()
     for options in {}, {"model": model}:
-        denoised = offline.run("denoise", noisy, 8000, coder=coder, **options)["denoised"]
+        denoised = offline.run("dictionary", noisy, 8000, coder=coder, **options)["denoised"]
         assert si_sdr(clean, denoised) > si_sdr(clean, noisy) + 5
 
 
-def test_denoise_turns_down_a_knock_in_noise():
+def test_dictionary_turns_down_a_knock_in_noise():
     rng = np.random.default_rng(0)
     noisy = tones(2) + rng.normal(0, 0.02, 24000)
     noisy[7000:7200] += rng.normal(0, 0.5, 200) * np.exp(-np.arange(200) / 60)
-    kept, removed = (offline.run("denoise", noisy, 8000, knocks=x) for x in ("keep", "auto"))
+    kept, removed = (offline.run("dictionary", noisy, 8000, knocks=x) for x in ("keep", "auto"))
     assert si_sdr(tones(2), removed["denoised"]) > si_sdr(tones(2), kept["denoised"]) + 6
 
 
-def test_denoise_leaves_clean_sound_alone():
-    assert si_sdr(tones(2), offline.run("denoise", tones(2), 8000)["denoised"]) > 40
+def test_dictionary_leaves_clean_sound_alone():
+    assert si_sdr(tones(2), offline.run("dictionary", tones(2), 8000)["denoised"]) > 40
 
 
-@pytest.mark.parametrize("method", ["code", "denoise"])
+@pytest.mark.parametrize("method", ["code", "denoise", "dictionary"])
 @settings(max_examples=10)
 @given(st.integers(1, 400), st.sampled_from([4000, 8000, 44100]), st.sampled_from([0, 1e-20, 1e4]))
 def test_short_silent_and_resampled_sounds_add_up(model, method, frames, rate_hz, level):

@@ -8,7 +8,6 @@ from otoloop.config.steps import PostStep
 from otoloop.core.registry import built_in_stages
 from otoloop.offline.post import check_post
 from otoloop.sound import read_sound, write_sound
-from vem.vem_sounds import talkers
 
 
 def noise(frames, channels):
@@ -60,15 +59,6 @@ def test_the_compressor_takes_a_fitting(cli, tmp_path):
     assert offline.run("compressor", sound, 16_000, config=fitting)["processed"].std() > 0.002
     with pytest.raises(OtoloopError, match="needs a fitting"):
         offline.run("compressor", sound, 16_000)
-
-
-def test_denoise_is_the_dictionary_and_the_network():
-    sound = sum(talkers(1, 2)) + 10 * noise(32_000, 1)[:, 0]
-    plain = offline.run("dictionary", sound, 16_000, floor_db=-20)["denoised"]
-    alone, both = (offline.run("denoise", sound, 16_000, floor_db=-20, network=x) for x in (0, 1))
-    np.testing.assert_array_equal(alone["denoised"], plain)
-    assert 1e-3 < (both["denoised"] - plain).std() < both["denoised"].std() < plain.std()
-    np.testing.assert_allclose(both["denoised"] + both["noise"], sound, atol=1e-6)
 
 
 def test_refusals():

@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft, signal
 
 from otoloop.acoustics.head import RATE_HZ, Head
-from otoloop.acoustics.noises import clatter
 from otoloop.acoustics.room import STEP, Room
 from otoloop.beamformer import design
+from otoloop.beamformer.excerpts import LENGTH, Excerpts, rms
 from otoloop.sound import Samples
 
-LENGTH = 64000
-SPEEDS = (52488, 55296, 57600, 60000, 62500, 64000, 64000, 65536, 69120, 72000, 76800)  # quick FFTs
 ROOMS, USES = 48, 14
 COLUMNS = {"2x2": [0, 1, 2, 3], "1x2": [0, 1], "2x1": [0, 2], "1x1": [0]}
 MATCHING = signal.butter(1, (200, 600), "bandpass", fs=RATE_HZ)
@@ -51,14 +48,10 @@ class Scenes:
         seed: int,
     ) -> None:
         rng = np.random.default_rng(seed)
-        self.speech, self.noise, self.heads, self.rng = speech, noise, heads, rng
-        weights = np.sqrt([len(sound) for sound in speech])
-        self.chances = weights / weights.sum()
+        self.excerpts, self.heads, self.rng = Excerpts(speech, noise, rng), heads, rng
         self.rooms: list[_Sources] = []
         self.made = 0
         self.hiss = rng.standard_normal((4, 4 * LENGTH), np.float32)
-        warped = np.log1p(fft.rfftfreq(LENGTH, 1 / RATE_HZ) / 200) / np.log1p(40)
-        self.shapes = np.cos(np.pi * np.arange(1, 7)[:, None] * warped).astype(np.float32)
 
     def draw(self, layout: str) -> Scene:
         rng = self.rng
@@ -75,7 +68,9 @@ class Scenes:
         if lone and rng.random() < 0.45:
             heard, ahead = room.rivals[rng.integers(len(room.rivals))][columns], False
         parts = self._noises(room, layout)
-        noise = _sum(self._gain(-5, 5) * np.roll(part[columns], shift, 1) for part, shift in parts)
+        noise = _sum(
+            self.excerpts.gain(-5, 5) * np.roll(part[columns], shift, 1) for part, shift in parts
+        )
         if not lone and any(shift for _, shift in parts) and rng.random() < 0.12:
             start, end = np.sort(rng.uniform(-0.5, 1.5, 2)) * LENGTH  # the talker stops to listen
             away = np.abs(np.arange(LENGTH) - (start + end) / 2) - (end - start) / 2
@@ -85,12 +80,15 @@ class Scenes:
             snr_db = rng.uniform(25, 70)
         else:
             snr_db = rng.uniform(-9, 3) if rng.random() < 0.8 else rng.uniform(0, 15)
-        heard += noise * (10 ** (-snr_db / 20) / _rms(noise))
-        heard += self._gain(-70, -30) * self.hiss[columns, rng.integers(3 * LENGTH) :][:, :LENGTH]
+        heard += noise * (10 ** (-snr_db / 20) / rms(noise))
+        heard += (
+            self.excerpts.gain(-70, -30)
+            * self.hiss[columns, rng.integers(3 * LENGTH) :][:, :LENGTH]
+        )
         gains = 10 ** (rng.uniform(-1.3, 1.3, (len(columns), 1)) / 20)
         if layout[2] == "2":  # as the stage matches each rear microphone to its front
             levels = signal.lfilter(*MATCHING, heard[:, :20000]).std(1, keepdims=True)
-            gains[1::2] = gains[::2] * levels[::2] / levels[1::2] * self._gain(-0.15, 0.15)
+            gains[1::2] = gains[::2] * levels[::2] / levels[1::2] * self.excerpts.gain(-0.15, 0.15)
         heard, direct = ((x * gains).astype(np.float32) for x in (heard, direct))
         return Scene(heard, direct[fronts], room.width_deg, lone, ahead)
 
@@ -121,25 +119,25 @@ class Scenes:
         talkers = []
         for _ in range(4):
             reach = edge - swing if width_deg != design.USUAL_DEG or rng.random() < 0.3 else 11
-            sound = self._speech()
+            sound = self.excerpts.speech()
             direct = room.direct(sound, rng.uniform(-reach, reach) + turn)
             heard = direct + room.echoes(sound, rng.uniform(-13, -2))
-            talkers.append((direct / _rms(heard), heard / _rms(heard)))
+            talkers.append((direct / rms(heard), heard / rms(heard)))
 
         def aside(sound: Samples, least_deg: float, echoes_db: float) -> Samples:
             heard = room.heard(sound, rng.uniform(least_deg, 360 - least_deg) + turn, echoes_db)
-            return heard / _rms(heard)
+            return heard / rms(heard)
 
         def around(sounds: list[Samples], echoes_db: float) -> Samples:
-            total = _sum(aside(sound, 0, echoes_db) * self._gain(-3, 3) for sound in sounds)
-            return np.asarray(total / _rms(total))
+            total = _sum(aside(sound, 0, echoes_db) * self.excerpts.gain(-3, 3) for sound in sounds)
+            return np.asarray(total / rms(total))
 
-        rivals = [aside(self._speech(), edge + 12, rng.uniform(-9, 1)) for _ in range(3)]
-        points = [aside(self._noise(), 30, rng.uniform(-8, 3)) for _ in range(2)]
-        voices = [self._speech() for _ in range(rng.integers(4, 9))]
+        rivals = [aside(self.excerpts.speech(), edge + 12, rng.uniform(-9, 1)) for _ in range(3)]
+        points = [aside(self.excerpts.noise(), 30, rng.uniform(-8, 3)) for _ in range(2)]
+        voices = [self.excerpts.speech() for _ in range(rng.integers(4, 9))]
         if rng.random() < 0.4:  # a murmur
             voices = [_sum(np.roll(v, rng.integers(LENGTH)) for v in voices[:3]) for _ in voices]
-        steady = self._noise(steady=True)
+        steady = self.excerpts.noise(steady=True)
         copies = [np.roll(steady, rng.integers(LENGTH)) for _ in range(6)]
         crowd, diffuse = around(voices, rng.uniform(2, 8)), around(copies, rng.uniform(2, 8))
         return _Sources(width_deg, talkers, rivals, points, crowd, diffuse)
@@ -153,47 +151,6 @@ class Scenes:
         responses = fft.irfft(fft.rfft(head.responses) * errors, taps)
         return Head(head.directions, responses.astype(np.float32))
 
-    def _speech(self) -> Samples:
-        talker = self.speech[self.rng.choice(len(self.speech), p=self.chances)]
-        return self._varied(self._excerpt(talker), 2)
-
-    def _noise(self, steady: bool = False) -> Samples:
-        rng = self.rng
-        if rng.random() < (0.4 if steady else 0.25):
-            swell = np.interp(
-                np.arange(LENGTH), np.linspace(0, LENGTH, 12), rng.standard_normal(12)
-            )
-            hiss = rng.standard_normal(LENGTH) * np.exp(rng.uniform(0, 0.6) * swell)
-            sound = self._varied(signal.lfilter([1], [1, -rng.uniform(0.3, 0.98)], hiss), 4)
-        else:
-            sound = self._varied(self._excerpt(self.noise[rng.integers(len(self.noise))]), 4)
-        if rng.random() < (0.15 if steady else 0.5):
-            sound = sound * self._gain(-15, 3) + clatter(LENGTH, RATE_HZ, rng)
-        return sound
-
-    def _excerpt(self, sound: Samples) -> Samples:
-        length, start = self.rng.choice(SPEEDS), self.rng.integers(len(sound))
-        if start + length <= len(sound):
-            return sound[start : start + length]
-        return np.resize(np.roll(sound, -start), length)
-
-    def _varied(self, sound: NDArray[np.floating], colour_db: float) -> Samples:
-        """Stretched to LENGTH, and coloured at random."""
-        spectrum, bins = fft.rfft(sound.astype(np.float32)), LENGTH // 2 + 1
-        spectrum = np.pad(spectrum[:bins], (0, max(0, bins - len(spectrum))))
-        colour = self.rng.normal(0, colour_db / 8.686 / np.sqrt(np.arange(1, 7)))
-        spectrum *= np.exp(colour.astype(np.float32) @ self.shapes)
-        spectrum[:160] = 0  # under 40 Hz
-        varied = fft.irfft(spectrum)
-        return np.asarray(varied / _rms(varied))
-
-    def _gain(self, least_db: float, most_db: float) -> float:
-        return float(10 ** (self.rng.uniform(least_db, most_db) / 20))
-
 
 def _sum(sounds: Iterable[Samples]) -> Samples:
     return reduce(np.add, sounds)
-
-
-def _rms(sound: Samples) -> float:
-    return float(np.sqrt(np.vdot(sound, sound) / sound.size)) + 1e-9

@@ -7,24 +7,27 @@ import torch
 from torch import nn
 
 from otoloop.beamformer import design
+from otoloop.beamformer.excerpts import LENGTH
 from otoloop.beamformer.loss import Loss
 from otoloop.beamformer.network import Network, State
 from otoloop.beamformer.optimizer import Soap
-from otoloop.beamformer.scenes import COLUMNS, LENGTH, Scene, Scenes
+from otoloop.beamformer.scenes import COLUMNS, Scene, Scenes
 from otoloop.errors import OtoloopError
 
 PIECE = 200 * design.FRAME  # 0.8 s
 LONE_WEIGHT, ODDS_WEIGHT = 5.0, 0.08
 
 
+def check_device(device: str) -> None:
+    try:
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise OtoloopError(f"PyTorch cannot use '{device}': {str(error).splitlines()[0]}") from None
+
+
 class Trainer:
     def __init__(self, scenes: Scenes, streams: int, device: str, fast: bool) -> None:
-        try:
-            torch.zeros(1, device=device).item()
-        except (RuntimeError, AssertionError, ImportError) as error:
-            raise OtoloopError(
-                f"PyTorch cannot use '{device}': {str(error).splitlines()[0]}"
-            ) from None
+        check_device(device)
         torch.manual_seed(int(scenes.rng.integers(2**31)))
         self.scenes, self.device, self.fast = scenes, device, fast
         self.network, self.loss = Network().to(device), Loss().to(device)

@@ -4,7 +4,9 @@ import copy
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
+from pathlib import Path
 
+from otoloop.beamformer import weights
 from otoloop.beamformer.trainer import Trainer
 from otoloop.beamformer.weights import Layers, Weights
 
@@ -15,6 +17,16 @@ SHARES = {"2x2": 0.29, "2x1": 0.24, "1x2": 0.13, "1x1": 0.34}  # of the rest of 
 FIRST_RATE, PARTING_RATE, TUNING_RATE, LAST_RATE = 2.5e-3, 1.4e-3, 5e-4, 2e-5
 
 Report = Callable[[str, dict[str, float]], None]
+
+
+def run(
+    trainer: Trainer, seconds: float, tuning: bool, report: Report, out: Path, credit: str
+) -> None:
+    if tuning:
+        tuned = tune(trainer, weights.load(weights.SHIPPED), seconds, report)
+        weights.save(out, tuned, weights.tuned_credit(credit))
+    else:
+        weights.save(out, train(trainer, seconds, report), credit)
 
 
 def train(trainer: Trainer, seconds: float, report: Report) -> dict[str, Layers]:

@@ -41,36 +41,44 @@ Weights = Mapping[str, Layers]  # by layout
 
 
 def save(path: Path, weights: Weights, credit: str) -> None:
-    arrays = {
-        f"{layout}/{name}": np.asarray(weights[layout][name], np.float16)
-        for layout in d.SIGNALS
-        for name in SHAPES
-    }
+    write_layers(path, {f"{k}/{n}": weights[k][n] for k in d.SIGNALS for n in SHAPES}, credit)
+
+
+def tuned_credit(credit: str) -> str:
+    shipped = SHIPPED.with_name("CREDITS.txt").read_text(encoding="utf-8")
+    return f"{credit}\nTuned from weights with this credit:\n{shipped}"
+
+
+def load(path: Path) -> Weights:
+    shapes = {f"{layout}/{name}": shape for layout in d.SIGNALS for name, shape in SHAPES.items()}
+    layers = read_layers(path, shapes, "otoloop train")
+    return {layout: {name: layers[f"{layout}/{name}"] for name in SHAPES} for layout in d.SIGNALS}
+
+
+def write_layers(path: Path, layers: Layers, credit: str) -> None:
+    arrays = {name: np.asarray(layer, np.float16) for name, layer in layers.items()}
     with path.open("wb") as file:
         np.savez(file, allow_pickle=False, format=FORMAT, credit=credit, **arrays)
 
 
-def shipped_credit() -> str:
-    return SHIPPED.with_name("CREDITS.txt").read_text(encoding="utf-8")
-
-
-def load(path: Path) -> Weights:
+def read_layers(
+    path: Path, shapes: Mapping[str, tuple[int, ...]], command: str
+) -> dict[str, NDArray[np.float32]]:
+    """`command` is the one that writes such files."""
     try:
         with np.load(path, allow_pickle=False) as file:
             found = int(file["format"])
-            layouts = d.SIGNALS if found == FORMAT else {}
-            weights = {k: {n: file[f"{k}/{n}"].astype(np.float32) for n in SHAPES} for k in layouts}
+            layers = {name: file[name].astype(np.float32) for name in shapes if found == FORMAT}
     except OSError as error:
         raise OtoloopError(f"Cannot read the weights {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
-        raise OtoloopError(f"{path} is not a file of weights from `otoloop train`.") from None
+        raise OtoloopError(f"{path} is not a file of weights from `{command}`.") from None
     if found != FORMAT:
         raise OtoloopError(f"{path} has format {found}, and this release reads format {FORMAT}.")
-    for layout, layers in weights.items():
-        for name, layer in layers.items():
-            if layer.shape != SHAPES[name] or not np.isfinite(layer).all():
-                raise OtoloopError(f"{path} is damaged: see its layer {layout}/{name}.")
-    return weights
+    for name, layer in layers.items():
+        if layer.shape != shapes[name] or not np.isfinite(layer).all():
+            raise OtoloopError(f"{path} is damaged: see its layer {name}.")
+    return layers
 
 
 def kernel_table(weights: Weights, layouts: Sequence[str]) -> NDArray[np.float32]:

@@ -16,7 +16,7 @@ BUILT_IN = {
     "nmf": "otoloop.offline.nmf.methods:WienerNmf",
     "euclidean-nmf": "otoloop.offline.nmf.methods:EuclideanNmf",
     "code": "otoloop.offline.sparse.methods:Code",
-    "denoise": "otoloop.offline.denoise:Denoise",
+    "denoise": "otoloop.offline.denoiser.method:Denoise",
     "dictionary": "otoloop.offline.sparse.methods:Dictionary",
     "vem": "otoloop.offline.vem:Vem",
     "em": "otoloop.offline.vem:StaticEm",

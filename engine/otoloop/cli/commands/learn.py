@@ -44,7 +44,7 @@ def dictionary(
     sounds: Annotated[list[Path], typer.Argument(help="Files or folders of clean sound.")],
     how: Learning,
 ) -> None:
-    """Short waveforms, for `otoloop code` and `otoloop denoise`."""
+    """Short waveforms, for `otoloop code` and the dictionary method of denoising."""
     _learn("dictionary", sounds, how)
 
 

@@ -83,7 +83,10 @@ def code(
 def denoise(
     sound: Sound,
     writing: Writing,
-    model: Dictionary = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL.npz", help="Use this dictionary, and not the network."),
+    ] = None,
     settings: Settings = None,
 ) -> None:
     """Remove the noise behind speech: denoised.wav and noise.wav."""

@@ -1,8 +1,9 @@
-"""`otoloop train`: weights for the speech-in-noise stage."""
+"""`otoloop train`: weights for the speech-in-noise stage, or for `denoise`."""
 
 import time
 from collections import deque
 from collections.abc import Callable
+from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
@@ -18,9 +19,15 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
     from otoloop.acoustics.head import Head
+    from otoloop.sound import Samples
 
 app = typer.Typer()
 REPORT_S, RECENT_STEPS = 60, 200
+
+
+class Network(StrEnum):
+    STAGE = "speech-in-noise"
+    DENOISE = "denoise"
 
 
 @app.command()
@@ -28,6 +35,10 @@ def train(
     speech: Annotated[list[Path], typer.Option(metavar="DIR", help="Clean speech; repeatable.")],
     noise: Annotated[list[Path], typer.Option(metavar="DIR", help="Noise; repeatable.")],
     out: Annotated[Path, typer.Option(metavar="FILE.npz", help="Gets the weights.")],
+    network: Annotated[Network, typer.Option(help="Which one to train.")] = Network.STAGE,
+    music: Annotated[
+        list[Path] | None, typer.Option(metavar="DIR", help="What `denoise` keeps; repeatable.")
+    ] = None,
     responses: Annotated[
         list[Path] | None,
         typer.Option(
@@ -48,39 +59,43 @@ def train(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Train the speech-in-noise network on your own speech, noise and heads."""
+    """Train a network against noise on your own speech, noise and heads."""
     if not find_spec("torch"):
         raise OtoloopError("Training needs PyTorch: pip install torch")
     if out.suffix.lower() != ".npz":
         raise OtoloopError(f"--out takes a file whose name ends in .npz, not {out}.")
-    from otoloop.beamformer import weights
+    if responses if network is Network.DENOISE else music:
+        raise OtoloopError("--responses is for speech-in-noise alone, and --music for denoise.")
     from otoloop.beamformer.corpus import read_corpus
-    from otoloop.beamformer.scenes import Scenes
     from otoloop.offline.training import sound_files
     from otoloop.outputs import Output
 
-    output = Output("weights", [out], inputs=responses or (), overwrite=overwrite)
-    heads = _heads(responses or [])
-    voices, noises = (
-        read_corpus([x for f in kind for x in sound_files(f)]) for kind in (speech, noise)
-    )
-    scenes = Scenes(voices, noises, heads, seed)
-    from otoloop.beamformer import training
-    from otoloop.beamformer.trainer import Trainer
+    def read(folders: list[Path]) -> "list[Samples]":
+        return read_corpus([file for folder in folders for file in sound_files(folder)])
 
-    trainer, log = Trainer(scenes, streams, device, fast), _Log()
+    output = Output("weights", [out], inputs=responses or (), overwrite=overwrite)
+    heads, log = _heads(responses or []), _Log()
+    voices, noises = read(speech), read(noise)
     with output:
-        if tune:
-            trained = training.tune(trainer, weights.load(weights.SHIPPED), 60 * minutes, log.add)
-            credit += f"\nTuned from weights with this credit:\n{weights.shipped_credit()}"
+        if network is Network.DENOISE:
+            from otoloop.offline.denoiser import training as denoiser
+            from otoloop.offline.denoiser.examples import Examples
+
+            examples = Examples(voices, noises, read(music) if music else [], seed)
+            learner = denoiser.Trainer(examples, streams, device, fast)
+            denoiser.run(learner, 60 * minutes, tune, log.add, output.draft(out), credit)
         else:
-            trained = training.train(trainer, 60 * minutes, log.add)
-        weights.save(output.draft(out), trained, credit)
+            from otoloop.beamformer import training
+            from otoloop.beamformer.scenes import Scenes
+            from otoloop.beamformer.trainer import Trainer
+
+            trainer = Trainer(Scenes(voices, noises, heads, seed), streams, device, fast)
+            training.run(trainer, 60 * minutes, tune, log.add, output.draft(out), credit)
     if as_json:
         print_json({"weights": out, "steps": log.steps, "estoi": log.means()})
         return
     print_table(["Layout", "ESTOI in training"], [[k, f"{v:.3f}"] for k, v in log.means().items()])
-    print(f"Wrote {out} after {log.steps} steps. Name it as the stage's `weights`.")
+    print(f"Wrote {out} after {log.steps} steps. Name it as {network}'s `weights`.")
 
 
 def _heads(files: list[Path]) -> "Callable[[Generator], Head]":

@@ -55,12 +55,12 @@ class DictionaryOptions(SparseOptions):
         "lasso", description="Basis pursuit, or a pursuit that stops at the noise level."
     )
     strength: float = Field(
-        1, ge=0.25, le=10, description="Scales the noise's estimated amplitude."
+        1, ge=0.25, le=10, description="Above 1 removes more noise, and more of the speech."
     )
     knocks: Literal["auto", "remove", "keep"] = Field(
         "auto", description="Knocks and clatter; auto removes them where the steady noise is loud."
     )
-    floor_db: float = Field(-30, ge=-100, le=0, description="The Wiener filter's lowest gain.")
+    floor_db: float = Field(-30, ge=-100, le=0, description="The most that noise is turned down.")
 
 
 def cosine_atoms(size: int) -> Array:
@@ -224,10 +224,6 @@ class Dictionary(PostProcessor[DictionaryOptions]):
         denoised = stft.inverse(spectra * gains, len(samples))
         if self.options.knocks == "remove" or (self.options.knocks == "auto" and is_noisy):
             denoised = without_knocks(denoised, samples, self._rate_hz)
-        return self._refined(denoised, samples) if is_noisy else denoised
-
-    def _refined(self, denoised: Array, samples: Array) -> Array:
-        """A last step where the noise is loud."""
         return denoised
 
     def _above_noise(self, coder: Coder, variance: float, frames: Array) -> Array:

@@ -43,7 +43,7 @@ def refined(images: Samples, rate_hz: int) -> Samples:
         is_used = levels.sum(0) > LEAST * levels.mean()
         is_used[[0, -2, -1]] = False  # where the sound is cut off, no filter holds
         for band in np.array_split(np.arange(len(spectra)), BANDS):
-            part = np.ix_(band, group, range(microphones), is_used)
+            part = np.ix_(band, np.array(group), np.arange(microphones), is_used)
             spectra[part] = _separated(spectra[part], variances[band][..., is_used])
     signals = stft.synthesise(spectra.transpose(1, 2, 3, 0), length)
     return np.asarray(signals.swapaxes(1, 2) * scale)

@@ -66,7 +66,7 @@ def find_turns(
         along = evidence[np.arange(len(path)), np.rint(np.nan_to_num(path)).astype(int)]
         own = votes[row] * masks[row]
         whole = spans[row] if spans else _between_silences(along, cues.hop_s)
-        for span in (part for span in whole for part in depths.split(own, span)):
+        for span in (part for uncut in whole for part in depths.split(own, uncut)):
             if len(frames := span.start + np.flatnonzero(kept[span])):
                 voice = voices_of(masks[row, frames][None], cues.power[frames], cues.frequencies_hz)
                 when = times_s[frames], path[frames], presence[row, frames]

@@ -1,0 +1,1 @@
+"""The network that `denoise` runs, and its training."""
