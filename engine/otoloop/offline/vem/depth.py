@@ -19,8 +19,12 @@ SMOOTHING_FRAMES = 6
 
 def close_pairs(transform: Transform) -> list[tuple[int, int]]:
     """None, unless other microphones are far enough apart to tell left from right."""
+
+    def is_close(front: int, rear: int) -> bool:
+        return bool(np.quantile(np.abs(clear_delays_ms(transform, rear, front)), 0.8) < CLOSE_MS)
+
     pairs = list(pairwise(range(transform.mixture.shape[1])))
-    close = [x for x in pairs if np.abs(clear_delays_ms(transform, *x[::-1])).max() < CLOSE_MS]
+    close = [x for x in pairs if is_close(*x)]
     return close if len(close) < len(pairs) else []
 
 

@@ -35,8 +35,10 @@ class Turn:
     @property
     def speed(self) -> float:
         """In cells a second, and 0 if the evidence is as good for keeping still."""
-        if is_still(self.evidence, self.if_still):
-            return 0.0
+        return 0.0 if is_still(self.evidence, self.if_still) else self.path_speed
+
+    @property
+    def path_speed(self) -> float:
         return float(np.abs(np.diff(self.cells)).sum() / (np.ptp(self.times_s) + SHORT_S))
 
 
