@@ -113,3 +113,22 @@ def test_a_fault_late_in_a_file_leaves_nothing_behind(cli, tmp_path):
     outcome = cli("separate", tmp_path / "in.wav", "--method", "share", "--out", tmp_path)
     assert "NaN" in outcome.err
     assert [path.name for path in tmp_path.iterdir()] == ["in.wav"]
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_independent_pieces_give_the_same_in_threads(monkeypatch, threads):
+    class Normalise(offline.PostProcessor):
+        def names(self):
+            return ["even"]
+
+        def plan(self, recording):
+            return offline.Plan(piece_s=0.3, overlap_s=0.05, independent=True)
+
+        def process(self, piece):
+            return [piece.samples / piece.samples.std()]
+
+    sound, results = np.random.default_rng(0).normal(size=16_000).cumsum(), []
+    for count in 1, threads:
+        monkeypatch.setattr("otoloop.offline.pieces._blas_threads", lambda count=count: count)
+        results.append(offline.run(Normalise, sound, 8000)["even"])
+    np.testing.assert_array_equal(*results)

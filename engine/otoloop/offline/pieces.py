@@ -1,18 +1,23 @@
 """Run a post-processor over a recording in overlapping pieces, so that memory stays bounded."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from otoloop.errors import OtoloopError
-from otoloop.offline.processor import Piece, Plan, PostProcessor, Progress
+from otoloop.offline.processor import Piece, Plan, PostProcessor, Progress, no_progress
 from otoloop.offline.signals import Signal, fitted
 from otoloop.sound import Samples, resample
 
 GUIDE_SLACK_S = 0.25
 SHARE_BLOCK_S = 0.016
+MOST_THREADS = 4  # each holds a piece in memory
 
 
 def stream(
@@ -34,7 +39,10 @@ def stream(
     to_working = rate_hz / recording.rate_hz
     spans, overlap = spans_of(recording, plan)
 
-    def processed(index: int, start: int, stop: int) -> list[Samples]:
+    threads = min(_blas_threads(), MOST_THREADS, len(spans)) if plan.independent else 1
+
+    def processed(index: int) -> list[Samples]:
+        start, stop = spans[index]
         original = recording.read(start, stop)
         samples = resample(original, recording.rate_hz, rate_hz)
         times_s = start / recording.rate_hz, stop / recording.rate_hz
@@ -44,7 +52,7 @@ def stream(
             [fitted(_between(guide, *times_s, rate_hz), len(samples)) for guide in guides],
             start=round(start * to_working),
             overlap=round(overlap * to_working) if index else 0,
-            progress=part_of(progress, index, len(spans)),
+            progress=part_of(progress, index, len(spans)) if threads == 1 else no_progress,
         )
         outputs = _checked(processor, piece)
         restored = [
@@ -56,22 +64,44 @@ def stream(
             kept = fitted(resample(samples, rate_hz, recording.rate_hz), len(original))
             first = -1 if plan.high_band == "last" else 0
             _share_high_band(original - kept, outputs[first:], restored[first:], rate_hz)
-        piece.progress(1.0)
         return restored
 
-    yield from cross_faded(spans, overlap, processed)
+    pieces = _in_threads(processed, len(spans), threads)
+    for done, outputs in enumerate(cross_faded(spans, overlap, pieces), 1):
+        progress(done / len(spans))
+        yield outputs
+
+
+def _blas_threads() -> int:
+    """One a core, unless the user or a pool of processes has asked for fewer."""
+    return max((pool["num_threads"] for pool in threadpool_info()), default=os.cpu_count() or 1)
+
+
+def _in_threads(
+    process: Callable[[int], list[Samples]], count: int, threads: int
+) -> Iterator[list[Samples]]:
+    """In order, and only as far ahead as keeps the threads busy."""
+    if threads == 1:
+        yield from map(process, range(count))
+        return
+    with threadpool_limits(_blas_threads() // threads), ThreadPoolExecutor(threads) as pool:
+        running = deque(pool.submit(process, index) for index in range(threads))
+        for index in range(threads, count + threads):
+            outputs = running.popleft().result()
+            if index < count:
+                running.append(pool.submit(process, index))
+            yield outputs
 
 
 def cross_faded(
     spans: Sequence[tuple[int, int]],
     overlap: int,
-    process: Callable[[int, int, int], list[Samples]],
+    pieces: Iterable[list[Samples]],
 ) -> Iterator[list[Samples]]:
-    """Yield the finished part of what `process` makes of each span's index, start and stop."""
+    """Yield the finished part of each span's signals."""
     fade_in = _fade_in(overlap)
     tails: list[Samples] = []
-    for index, (start, stop) in enumerate(spans):
-        outputs = process(index, start, stop)
+    for index, ((start, stop), outputs) in enumerate(zip(spans, pieces, strict=True)):
         for output, tail in zip(outputs, tails, strict=False):
             output[:overlap] = tail + fade_in * (output[:overlap] - tail)
         done = stop - start - (overlap if index + 1 < len(spans) else 0)

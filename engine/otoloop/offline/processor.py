@@ -42,11 +42,12 @@ class Plan:
     overlap_s: float = 1.0  # shared by neighbours, and cross-faded; at most a third of a piece
     # The band that `rate_hz` cannot hold is shared among the outputs, given to the last, or lost.
     high_band: Literal["shared", "last", "dropped"] = "shared"
+    independent: bool = False  # pieces need nothing of each other, so threads may share them
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A stretch of the recording at the plan's rate. Pieces come in order, of equal length."""
+    """A stretch of the recording at the plan's rate. Pieces are of equal length."""
 
     samples: "Samples"  # [frame, channel]
     rate_hz: int

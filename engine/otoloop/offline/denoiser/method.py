@@ -34,7 +34,9 @@ class Denoise(Dictionary):
         self._weights = None if asks_dictionary else network.load(options.weights)
 
     def plan(self, recording: Signal) -> Plan:
-        return Plan(RATE_HZ, PIECE_S, OVERLAP_S) if self._weights else super().plan(recording)
+        if not self._weights:
+            return super().plan(recording)
+        return Plan(RATE_HZ, PIECE_S, OVERLAP_S, independent=True)
 
     def _denoise(self, samples: Array, level: float, progress: Progress) -> Array:
         if not self._weights:

@@ -90,7 +90,7 @@ class _Nmf(PostProcessor[OptionsT]):
         lower = np.minimum(places.astype(int), atoms.shape[1] - 2)
         beyond = (places - lower).astype(np.float32)[:, None, None]
         self.atoms = atoms[:, lower] * (1 - beyond) + atoms[:, lower + 1] * beyond
-        return Plan(rate_hz, PIECE_S)
+        return Plan(rate_hz, PIECE_S, independent=True)
 
     def process(self, piece: Piece) -> Sequence[Samples]:
         length, channels = piece.samples.shape

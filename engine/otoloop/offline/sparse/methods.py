@@ -189,7 +189,7 @@ class Dictionary(PostProcessor[DictionaryOptions]):
             np.fft.rfft(self.atoms, self._stft.size) if self.options.model else None
         )
         self._coder = None if self.options.model else Coder(self.atoms)
-        return Plan(rate_hz, piece_s=15)
+        return Plan(rate_hz, piece_s=15, independent=True)
 
     def process(self, piece: Piece) -> Sequence[Samples]:
         denoised = np.zeros_like(piece.samples)

@@ -129,12 +129,14 @@ class _Separator(PostProcessor[OptionsT]):
         signal = from_array(stretch.samples, rate_hz)
         spans, overlap = spans_of(signal, Plan(rate_hz, PIECE_S, OVERLAP_S))
 
-        def separated(index: int, start: int, stop: int) -> list[Samples]:
+        def separated(index: int) -> list[Samples]:
+            start, stop = spans[index]
             progress = part_of(stretch.progress, index, len(spans))
             samples, start = stretch.samples[start:stop], stretch.start + start
             return self._separated(Piece(samples, rate_hz, start=start, progress=progress))
 
-        signals = np.concatenate(list(cross_faded(spans, overlap, separated)), axis=1)
+        pieces = map(separated, range(len(spans)))
+        signals = np.concatenate(list(cross_faded(spans, overlap, pieces)), axis=1)
         start_s = stretch.start / rate_hz
         if survey.is_still(start_s, start_s + signal.seconds) and not self._is_published():
             heard = np.flatnonzero(signals[: self.sources].any((1, 2)))
