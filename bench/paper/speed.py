@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from otoloop import demo, loopback
-from otoloop.sound import write_sound
 
 STUDY = "configs: [nlms, slms]\nsounds: speech\npaths: free then phone@50%\nover_db: 10\n"
 STUDY += "seconds: 300\nnoise_db: -40\nrepeats: 20\n"
@@ -52,16 +51,6 @@ def main():
             taken_s,
             f"{60 / taken_s:.0f}× real time",
         )
-    write_sound("minute.wav", minute, 16_000)
-    scene = ["minute.wav", "--path", "free", "--path", "phone@30", "--over-db", 10, "--no-hasqi"]
-    for what, more in {
-        "1 min": [],
-        "1 min, `--no-picture`": ["--no-picture"],
-        "10 min": ["--seconds", 600],
-    }.items():
-        taken_s = best_s(partial(command, "loopback", *scene, *more, "--out", "run"), 2)
-        row(f"`otoloop loopback --no-hasqi`, {what}, from a cold start", taken_s)
-    row("`otoloop demo`", best_s(partial(command, "demo"), 2))
     Path("study.yaml").write_text(STUDY)
     one_s, two_s = (
         best_s(partial(command, "sweep", "study.yaml", "--jobs", jobs, "--out", f"on-{jobs}"), 1)

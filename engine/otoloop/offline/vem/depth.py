@@ -1,6 +1,6 @@
 """In front or behind: what a hearing aid's two close microphones tell, and its two ears do not.
 
-Depth is the delay from a microphone to the next, where those are close. In front it is positive.
+Depth is the delay from an ear's front microphone to its rear one. In front it is positive.
 """
 
 from itertools import pairwise
@@ -11,6 +11,7 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem.cues import Cues, clear_delays_ms
 from otoloop.offline.vem.transform import Transform, smoothed
 
+PAIRS = {4: [(0, 1), (2, 3)], 6: [(0, 2), (3, 5)]}  # by the number of channels
 CLOSE_MS = 0.12  # the longest delay between close microphones
 BAND_HZ = 600, 4000  # where that delay is a phase that is both clear and under half a turn
 SURE_MS = 0.012  # of depth, for a side
@@ -18,14 +19,12 @@ SMOOTHING_FRAMES = 6
 
 
 def close_pairs(transform: Transform) -> list[tuple[int, int]]:
-    """None, unless other microphones are far enough apart to tell left from right."""
-
-    def is_close(front: int, rear: int) -> bool:
-        return bool(np.quantile(np.abs(clear_delays_ms(transform, rear, front)), 0.8) < CLOSE_MS)
-
-    pairs = list(pairwise(range(transform.mixture.shape[1])))
-    close = [x for x in pairs if is_close(*x)]
-    return close if len(close) < len(pairs) else []
+    """Each ear's front and rear microphone, if the channels are those of two hearing aids."""
+    return [
+        (front, rear)
+        for front, rear in PAIRS.get(transform.mixture.shape[1], [])
+        if np.quantile(np.abs(clear_delays_ms(transform, rear, front)), 0.8) < CLOSE_MS
+    ]
 
 
 class Depths:

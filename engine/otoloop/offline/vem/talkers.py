@@ -21,6 +21,7 @@ SEATED_COST, SEATED_SHARE = -3.0, 0.7  # as good as a voice that fits; of their 
 RISING_COST, SETTLED_S = 1.5, 6.0  # of moving unseen, for each second seen still, up to so many
 OPPOSITE_MS, OPPOSITE_WEIGHT = 0.015, 2.5  # the depth of seats that are clearly in front and behind
 STILL_CELLS = 2.5  # at the side, where cells are alike, a slow walk can pass for keeping still
+SLOW = 0.5  # cells a second
 SLACK_S = 0.3  # two parts of one turn may overlap by this much
 WANDERING = 0.5  # people turn back, so past a second, distance grows as this power of the time
 # A voice's frames are not independent. These turn its likeness into log odds, as fitted to speech.
@@ -44,12 +45,12 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
     for index, turn in enumerate(turns):
         likeness = voices.likeness(turn.voice, everyone).reshape(latest.shape)
         seconds, moved, still_s, seats, depths_ms = np.moveaxis(pasts, -1, 0)
-        is_still = turn.speed == 0 and np.ptp(turn.cells) <= STILL_CELLS
-        speed = 0 if is_still else turn.path_speed
+        is_still = turn.speed == 0
+        speed = 0 if is_still and np.ptp(turn.cells) <= STILL_CELLS else turn.path_speed
         speeds = np.maximum(moved / (seconds + 1e-9), speed)
         is_seated = (still_s > SEATED_SHARE * seconds) & is_still
         seated_s = is_seated * np.minimum(still_s + np.ptp(turn.times_s), SETTLED_S)
-        own = _moving_costs(ends[latest], speeds, RISING_COST * seated_s, turn)
+        own = _moving_costs(ends[latest], speeds, RISING_COST * seated_s * (speeds < SLOW), turn)
         own -= VOICE_ODDS + VOICE_GAIN * np.arcsinh(likeness / VOICE_SCALE)
         # A voice varies more than a seat does, so it has no say about someone who keeps theirs,
         # or who goes on where a turn was cut.
