@@ -1,9 +1,9 @@
 """A real-time hearing-aid DSP engine for research. Not a medical device."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from otoloop.errors import OtoloopError
+from otoloop.lazy import on_first_use
 
 if TYPE_CHECKING:
     from otoloop.config import Config, load_config
@@ -24,12 +24,4 @@ _PACKAGES = (
     "stimuli",
     "study",
 )
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that a command pays only for what it runs."""
-    if name in _HOMES:
-        return getattr(import_module(f"otoloop.{_HOMES[name]}"), name)
-    if name in _PACKAGES:
-        return import_module(f"otoloop.{name}")
-    raise AttributeError(f"module 'otoloop' has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES, _PACKAGES)

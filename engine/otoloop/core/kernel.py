@@ -8,10 +8,15 @@ from typing import Any
 from otoloop._kernel import ffi, lib
 from otoloop.errors import OtoloopError
 
-__all__ = ["HOP", "Pointer", "ffi", "lib", "owned", "vector_target", "vector_targets"]
+__all__ = ["HOP", "Pointer", "ffi", "floats", "lib", "owned", "vector_target", "vector_targets"]
 
 Pointer = Any
 HOP: int = lib.OTO_HOP
+
+
+def floats(array: object) -> Pointer:
+    """To the samples of a contiguous float32 array, which it keeps alive."""
+    return ffi.from_buffer("float[]", array)
 
 
 def owned(

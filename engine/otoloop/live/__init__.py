@@ -1,7 +1,8 @@
 """Live mode: the engine between a real microphone and a real receiver."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from otoloop.lazy import on_first_use
 
 if TYPE_CHECKING:
     from otoloop.live.conversion import conversion_delay_ms
@@ -33,9 +34,4 @@ _HOMES = {
     "replay": "replaying",
     "reprocess": "reprocessing",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES)

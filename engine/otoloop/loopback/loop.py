@@ -13,7 +13,7 @@ from otoloop.config import Config
 from otoloop.core.chain import Chain
 from otoloop.core.engine import Engine
 from otoloop.core.gains import POINTS, believed_margin_db
-from otoloop.core.kernel import HOP, Pointer, ffi, lib, owned, vector_target
+from otoloop.core.kernel import HOP, Pointer, ffi, floats, lib, owned, vector_target
 from otoloop.core.state import State
 from otoloop.loopback.own import Canceller, adapters_for
 from otoloop.loopback.scene import ROUND_TRIP_MS, Scene
@@ -69,7 +69,7 @@ class Loop:
             "microphones": config.microphones,
             "round_trip": self.round_trip - self.lateness,
             "taps": paths.taps.shape[2],
-            "paths": _floats(np.ascontiguousarray(paths.taps[..., ::-1])),
+            "paths": floats(np.ascontiguousarray(paths.taps[..., ::-1])),
             "saturation": saturation,
         }
         kernel = lib.oto_loop_create(ffi.new("oto_loop_settings *", settings))
@@ -127,13 +127,13 @@ class Loop:
         statuses = np.empty((frames, config.ears), _STATUS)
         bands_db = np.zeros((frames, config.ears, lib.OTO_BANDS), np.float32)
         stages_db = np.zeros((frames, config.ears, 1), np.float32)  # widened if there are stages
-        buffers = {name: _floats(signal) for name, signal in signals.items()}
+        buffers = {name: floats(signal) for name, signal in signals.items()}
         trace = {
             "statuses": ffi.from_buffer("oto_status[]", statuses),
-            "estimates": _floats(self._estimates),
+            "estimates": floats(self._estimates),
             "skip": self._skip,
             "taps": self._estimates.shape[2],
-            "band_gains_db": _floats(bands_db),
+            "band_gains_db": floats(bands_db),
         }
         due = ((round(c.at_s * config.rate_hz) - start) // self.frame for c in self._changes)
         for first, end in pairwise(sorted({0, frames, *takewhile(lambda x: x < frames, due)})):
@@ -222,10 +222,6 @@ class Loop:
 
 def _unlimited(config: Config) -> Config:
     return config.updated(UNLIMITED | {"programs": dict.fromkeys(config.programs, UNLIMITED)})
-
-
-def _floats(array: Samples) -> Pointer:
-    return ffi.from_buffer("float[]", array)
 
 
 def _record_type(struct: str) -> np.dtype[Any]:

@@ -1,7 +1,6 @@
 """Post-processors: methods that take a finished recording and return named signals."""
 
-from importlib import import_module
-from typing import Any
+from otoloop.lazy import on_first_use
 
 _HOMES = {
     "run": "runner",
@@ -20,10 +19,4 @@ _HOMES = {
     "evaluate": "evaluation",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that no method is loaded unless it is asked for."""
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module '{__name__}' has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES)

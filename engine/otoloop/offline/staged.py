@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,7 +10,7 @@ from pydantic import Field
 from otoloop.config import Config, load_config
 from otoloop.config.steps import COMPRESSOR, StageStep
 from otoloop.core.chain import Slot
-from otoloop.core.kernel import ffi, lib
+from otoloop.core.kernel import floats, lib
 from otoloop.core.registry import stage_type
 from otoloop.core.stage import Setup, Stage
 from otoloop.errors import OtoloopError
@@ -39,17 +39,13 @@ def run_stage(slot: Slot, samples: Samples) -> Samples:
     heard[:frames] = samples.reshape(frames, ears, -1)[..., :inputs]
     heard = heard.reshape(hops, hop, -1).swapaxes(1, 2).copy()
     played = np.full((hops, ears * outputs, hop), np.nan, np.float32)
-    part, source, target = slot.stage.create(slot.setup), *map(_floats, (heard, played))
+    part, source, target = slot.stage.create(slot.setup), *map(floats, (heard, played))
     process, source_step, target_step = part.process, heard[0].size, played[0].size
     for index in range(hops):
         process(part, source + index * source_step, target + index * target_step, 0, hop)
     if part.failed or not np.isfinite(played).all():
         raise OtoloopError(f"The stage '{slot.name}' raised an error or gave NaN.")
     return played.swapaxes(1, 2).reshape(hops * hop, -1)[latency : latency + frames]
-
-
-def _floats(array: Samples) -> Any:
-    return ffi.from_buffer("float[]", array)
 
 
 def processor_for(step: StageStep) -> type["Staged"]:

@@ -4,9 +4,9 @@ A child process (`worker`) runs, compiles and checks each file. This process onl
 code that passed (`loading`), and hands it to the engine (`parts`).
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from otoloop.lazy import on_first_use
 from otoloop.plugins.authoring import Canceller, Meter, Parameter, Setting, Stage
 
 if TYPE_CHECKING:
@@ -23,9 +23,5 @@ __all__ = [
     "stage_type",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    """The child imports this package for the user's file, and needs none of `parts`."""
-    if name in __all__:
-        return getattr(import_module("otoloop.plugins.parts"), name)
-    raise AttributeError(f"module 'otoloop.plugins' has no attribute {name!r}")
+# The child imports this package for the user's file, and needs none of `parts`.
+__getattr__ = on_first_use(__name__, dict.fromkeys(__all__, "parts"))

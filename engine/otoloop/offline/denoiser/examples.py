@@ -57,7 +57,7 @@ class Examples:
         if rng.random() < 0.25:  # another talker takes over, or joins in
             share = np.clip(10 * (TIME_S - rng.uniform(0.5, 3.5)), 0, 1)
             stays = np.clip(1 - share, rng.random() < 0.2, 1)
-            sound = stays * sound + share * excerpts.gain(-7, 3) * excerpts.speech()
+            sound[:] = stays * sound + share * excerpts.gain(-7, 3) * excerpts.speech()
         if rng.random() < 0.35:
             sound *= np.clip(30 * abs(TIME_S - rng.uniform(0, 4)) - rng.uniform(5, 30), 0, 1)
         return self._in_room(sound, rng.uniform(-22, -1)) if rng.random() < 0.25 else sound

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from otoloop.core.kernel import Pointer, ffi, lib
+from otoloop.core.kernel import Pointer, ffi, floats, lib
 from otoloop.errors import OtoloopError
 from otoloop.offline.compiled import routines, succeeded
 from otoloop.offline.stft import Array
@@ -106,7 +106,7 @@ class Coder:
         for top in range(0, size, GRAM_BLOCK):
             rows = slice(top, top + GRAM_BLOCK)
             np.matmul(atoms[rows], atoms[top:].T, out=gram[rows, top:size])
-        lib.oto_mirror(ffi.from_buffer("float[]", gram), *gram.shape)
+        lib.oto_mirror(floats(gram), *gram.shape)
         return gram
 
     @cached_property
@@ -115,7 +115,7 @@ class Coder:
         dictionary = self._dictionary()
         padded, stride = dictionary.padded_samples, dictionary.stride
         store = ffi.from_buffer("int16_t[]", _aligned(padded + stride, stride, np.int16))
-        dictionary.single = ffi.from_buffer("float[]", self._single)
+        dictionary.single = floats(self._single)
         dictionary.panels, dictionary.gram = store, store + padded * stride
         succeeded(routines().round_dictionary(dictionary))
         return dictionary, store
@@ -126,7 +126,7 @@ class Coder:
         return ffi.new("oto_dictionary *", sizes)
 
     def _coding(self, codes: Array) -> Pointer:
-        arrays = ffi.from_buffer("float[]", self._gram), ffi.from_buffer("float[]", codes)
+        arrays = floats(self._gram), floats(codes)
         return ffi.new("oto_coding *", (len(self._gram), len(codes), self._gram.shape[1], *arrays))
 
     def _finish(self, codes: Array, frames: ArrayLike) -> Array:
