@@ -19,7 +19,11 @@ OVER_NOISE, OVER_NEIGHBOURS, NEIGHBOURS = 100.0, 20.0, 17  # ratios of power, an
 
 
 class DenoiseOptions(DictionaryOptions):
-    weights: Path = Field(network.SHIPPED, description="From `otoloop train --network denoise`.")
+    weights: Path | None = Field(
+        None,
+        description="From `otoloop train --network denoise`; else those shipped. Giving model,"
+        " coder, overlap or knocks runs the method `dictionary` in place of the network.",
+    )
 
 
 class Denoise(Dictionary):
@@ -31,7 +35,9 @@ class Denoise(Dictionary):
     def __init__(self, options: DenoiseOptions, guide_count: int = 0) -> None:
         super().__init__(options, guide_count)
         asks_dictionary = DICTIONARY_SETTINGS & options.model_fields_set
-        self._weights = None if asks_dictionary else network.load(options.weights)
+        self._weights = (
+            None if asks_dictionary else network.load(options.weights or network.SHIPPED)
+        )
 
     def plan(self, recording: Signal) -> Plan:
         if not self._weights:

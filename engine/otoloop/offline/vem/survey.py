@@ -12,6 +12,7 @@ from otoloop.offline.signals import Signal
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.cues import Cues, Grid, widest_grid
 from otoloop.offline.vem.depth import Depths, close_pairs
+from otoloop.offline.vem.search import Search
 from otoloop.offline.vem.talkers import assign
 from otoloop.offline.vem.transform import Transform, power
 from otoloop.offline.vem.turns import WINDOW_MS, Turn, find_turns, is_still
@@ -19,6 +20,9 @@ from otoloop.sound import Samples
 
 OVERLAP_S = 2.5
 EXCERPTS = 12
+# Of the time with speech: where two voices take more, turns would be fragments. A crowd tends to
+# go on, so after one, less will do.
+CROWDED, STILL_CROWDED = 0.7, 0.55
 AUDIBLE = 10 ** (-25 / 10)  # of the power: less steady noise than this stays with the talkers
 FADE_S, ABSENT = 0.1, 1e-6  # presence falls by e in this time outside a turn, down to this
 SEAT_CELLS, SEATED_SHARE = 2.0, 0.9
@@ -66,7 +70,7 @@ def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known:
     excerpts = Transform(_excerpts(recording, rate_hz, piece_s), rate_hz, WINDOW_MS)
     grid, pairs = widest_grid(excerpts), close_pairs(excerpts)
     spans, overlap = spans_of(recording, Plan(rate_hz, piece_s, OVERLAP_S))
-    turns, noise_shares, levels = [], [], []
+    turns, noise_shares, levels, is_crowded = [], [], [], False
     for start, stop in spans:
         transform = Transform(recording.read(start, stop, rate_hz), rate_hz, WINDOW_MS)
         powers = power(transform.mixture).mean(1).T
@@ -77,7 +81,9 @@ def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known:
         kept = (start == 0) | (times_s >= (start + overlap / 2) / recording.rate_hz)
         kept &= (stop == recording.frames) | (times_s < (stop - overlap / 2) / recording.rate_hz)
         cues = Cues(transform, grid, noise)
-        turns += find_turns(cues, Depths(transform, cues, pairs), times_s, kept, most, is_known)
+        search, depths = Search(cues), Depths(transform, cues, pairs)
+        is_crowded = search.crowding() > (STILL_CROWDED if is_crowded else CROWDED)
+        turns += find_turns(search, is_crowded, depths, times_s, kept, most, is_known)
     talkers = sorted(
         map(_talker, assign(turns, most, is_known)), key=lambda x: -x.cells[:32].mean()
     )

@@ -15,7 +15,6 @@ WINDOW_MS = 64
 MOTION = Motion(3, top_speed=8, acceleration_cost=3, turn_cost=24, speed_cost=0.1)
 START_COST, FRAME_COST = 20.0, 1.0  # of evidence: so a pause of 0.64 s ends a turn
 EVIDENCE_KNEE = 5.0  # above it, a frame's evidence counts for ever less
-CROWDED = 0.7  # of the time with speech: where two voices take more, turns would be fragments
 NEW_EVIDENCE, EXPECTED_EVIDENCE = 0.35, 0.22  # a frame, for one more talker in a crowd
 SILENCE_S = 1.5
 SHORT_S = 0.5  # a turn this short says little of its speed
@@ -47,11 +46,17 @@ def is_still(evidence: float, if_still: Array) -> bool:
 
 
 def find_turns(
-    cues: Cues, depths: Depths, times_s: Array, kept: Array, most: int, is_known: bool
+    search: Search,
+    is_crowded: bool,
+    depths: Depths,
+    times_s: Array,
+    kept: Array,
+    most: int,
+    is_known: bool,
 ) -> list[Turn]:
     """Of up to `most` talkers at once. Frames that are not `kept` only lend their context."""
-    search = Search(cues)
-    if search.crowding() > CROWDED:
+    cues = search.cues
+    if is_crowded:
         needed = EXPECTED_EVIDENCE if is_known else NEW_EVIDENCE
         count = next((n for n in range(2, most) if search.unexplained(n) < needed), most)
         cells, presence = search.find(count)
