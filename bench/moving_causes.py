@@ -8,7 +8,7 @@ from moving_scenes import RATE_HZ, ROOMS, argument_parser, paper_arcs, scene_of
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline.vem.recipes import guide_spectra, start_published
 from otoloop.offline.vem.spectra import shares
-from otoloop.offline.vem.tracking import track
+from otoloop.offline.vem.tracking import track_masks
 from otoloop.offline.vem.transform import Transform
 
 ITERATIONS = 10, 50
@@ -28,7 +28,7 @@ def slow_walk(model, transform):
 
 def tracked_start(model, transform):
     masks = shares(model.spectra.variances)
-    model.filters[:] = track(transform, len(masks), masks).filters() * np.sqrt(2)
+    model.filters[:] = track_masks(transform, masks).filters() * np.sqrt(2)
     model.start_walk(1.0, 1.0)
 
 

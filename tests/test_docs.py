@@ -1,5 +1,6 @@
 """Runs the sh and python blocks of every page, in order, in a folder where the demo has run."""
 
+import ast
 import os
 import re
 import shutil
@@ -66,3 +67,12 @@ def test_the_examples_of_a_page_run(page, after_demo, tmp_path):
     shutil.copytree(after_demo, tmp_path, dirs_exist_ok=True)
     for language, code in PAGES[page]:
         run(language, code, tmp_path)
+
+
+def test_the_benchmarks_import_only_what_exists():
+    """They are too slow for the tests to run, and every figure in the docs rests on them."""
+    for script in (Path(__file__).parents[1] / "bench").rglob("*.py"):
+        for node in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("otoloop"):
+                home = __import__(node.module, fromlist=[name.name for name in node.names])
+                assert all(hasattr(home, name.name) for name in node.names), (script, node.lineno)
