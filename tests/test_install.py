@@ -88,7 +88,8 @@ for module in pkgutil.walk_packages(otoloop.__path__, "otoloop."):
     try:
         module.name.endswith("__main__") or importlib.import_module(module.name)
     except ModuleNotFoundError as error:  # only training may need PyTorch
-        assert error.name == "torch" and module.name.startswith("otoloop.beamformer."), module.name
+        trains = "otoloop.beamformer.", "otoloop.offline.denoiser.training"
+        assert error.name == "torch" and module.name.startswith(trains), module.name
 """
     output(python(import_all))
     output(otoloop("fit", "--left", "250:25,500:30,1k:40,2k:50,4k:60,8k:65", "--out", "aid.yaml"))
