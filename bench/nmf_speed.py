@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.decomposition import non_negative_factorization
 from threadpoolctl import threadpool_limits
 
-from offline_data import best_time_s, print_table
+from offline_data import best_times_s, print_table
 from otoloop.offline.nmf import beta
 from otoloop.offline.nmf.anisotropic import AnisotropicModel
 
@@ -43,6 +43,6 @@ if __name__ == "__main__":
         "Complex β-NMF, fixed W": partial(anisotropic, False),
     }
     with threadpool_limits(1):
-        times_ms = [1000 * best_time_s(job, 3) / ITERATIONS for job in jobs.values()]
+        times_ms = 1000 * best_times_s(list(jobs.values()), 5) / ITERATIONS
     rows = [[k, f"{x:.1f}", f"{times_ms[0] / x:.2f}×"] for k, x in zip(jobs, times_ms, strict=True)]
     print_table(["One thread", "ms an iteration", "Speed"], rows)

@@ -29,10 +29,12 @@ def talkers(data: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
     return [read(x) for x in files[0::3]], [read(x) for x in files[2::3]]
 
 
-def best_time_s(job, repeats: int) -> float:
-    """After one call that compiles and warms up."""
-    job()
-    return min(timed(job)[1] for _ in range(repeats))
+def best_times_s(jobs: list, rounds: int) -> np.ndarray:
+    """The jobs take turns, so that a slow spell of the machine falls on all. Each runs twice in a
+    turn, to warm up."""
+    return np.min(
+        [[min(timed(job)[1] for _ in range(2)) for job in jobs] for _ in range(rounds)], 0
+    )
 
 
 def timed(job):

@@ -7,7 +7,7 @@ import spams
 from sklearn.decomposition import MiniBatchDictionaryLearning, sparse_encode
 from threadpoolctl import threadpool_limits
 
-from offline_data import RATE_HZ, best_time_s, parser, print_table, talkers, timed
+from offline_data import RATE_HZ, best_times_s, parser, print_table, talkers, timed
 from otoloop import offline
 
 SIZE, ATOMS, SPARSITY = 256, 1024, 20
@@ -37,12 +37,13 @@ def coding(dictionary: np.ndarray, frames: np.ndarray) -> None:
     }
     inputs = [(dictionary.astype(kind), frames.astype(kind)) for kind in (np.float32, np.float64)]
     chosen, rows = peer(*inputs[1]) != 0, []
-    for label, coder in coders.items():
+    jobs = [partial(coder, *x) for coder in coders.values() for x in inputs]
+    times_ms = 1000 * best_times_s(jobs, 10).reshape(len(coders), -1)
+    for (label, coder), own_ms in zip(coders.items(), times_ms, strict=True):
         codes = coder(*inputs[0])
         codes = codes.toarray() if hasattr(codes, "toarray") else codes
         same = np.all((codes != 0) == chosen, axis=1).mean()
-        times_s = [best_time_s(partial(coder, *x), 3 if coder is peer else 20) for x in inputs]
-        cells = [f"{1000 * x:.1f}" for x in times_s]
+        cells = [f"{x:.1f}" for x in own_ms]
         rows.append([label, *cells, snr_db(frames, codes @ dictionary), f"{same:.1%}"])
     print_table(["625 frames", "float32 ms", "float64 ms", "SNR dB", "Same as scikit-learn"], rows)
 
