@@ -11,8 +11,10 @@ from typing import Any
 import numba
 import numpy as np
 
+from otoloop.offline.noise import noise_power
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.spectra import shares
+from otoloop.offline.vem.speech import speech_gains
 from otoloop.offline.vem.transform import Transform, power
 from otoloop.offline.vem.whitening import mixed, whitening
 
@@ -25,6 +27,10 @@ TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halv
 SPILL = 0.5  # of the votes that another path has claimed at a cell
 CLEAR = 0.6  # of the correlation in the clearest frames
 NOISE_MARGIN = 3.0  # a bin votes from about this many times the steady noise's power
+SPEECH_GAINS = 0.4, 0.6  # of the denoiser, between which a bin comes to vote
+# The cell that stands for chance, by rank. In free air up to half of the cells are beyond any real
+# direction, and a room's echoes raise all the others.
+CHANCE_QUANTILE, FREE_AIR_QUANTILE = 0.5, 0.75
 
 
 @dataclass(frozen=True)
@@ -86,12 +92,15 @@ def widest_grid(transform: Transform) -> Grid:
 class Cues:
     """votes[frame, frequency, cell]: how well each bin fits each delay."""
 
-    def __init__(self, transform: Transform, grid: Grid, noise: Array | None = None) -> None:
-        """noise[frequency] is the steady noise's power at a microphone. It casts no votes."""
+    def __init__(self, transform: Transform, grid: Grid, in_noise: bool = False) -> None:
+        """`in_noise`, only speech that stands above the steady noise casts votes."""
         self.band, self.frequencies_hz, pair, weights = _voters(transform, grid.microphone)
         self.hop_s, self.power = transform.hop_s, power(pair).sum(1)
-        if noise is not None:
-            clear = _above_noise(pair, self.power / (2 * noise[self.band] + 1e-20))
+        self._chance = CHANCE_QUANTILE if grid.geometry.shadow else FREE_AIR_QUANTILE
+        if in_noise:
+            noise = noise_power(power(transform.mixture).mean(1).T)[self.band, 0]
+            clear = _above_noise(pair, self.power / (2 * noise + 1e-20))
+            clear *= np.interp(speech_gains(transform, [0])[:, self.band], SPEECH_GAINS, (0, 1))
             weights *= clear / np.sqrt(clear.mean() + 0.05)  # chance grows as the votes' root
         expected = grid.responses(self.frequencies_hz)
         if grid.cell_ms < CELL_MS:
@@ -109,7 +118,7 @@ class Cues:
         totals = np.zeros(self.votes.shape[::2], np.float32)
         weights = np.ones_like(claimed) if weights is None else weights
         _sum_votes(self.votes, claimed, np.ascontiguousarray(weights, np.float32), totals)
-        return np.asarray(totals - np.median(totals, axis=1, keepdims=True))
+        return np.asarray(totals - np.quantile(totals, self._chance, axis=1, keepdims=True))
 
     def left(self, claimed: Array, spill: Array | float = SPILL) -> Array:
         """The evidence for one more talker. The others' votes scatter, which is discounted."""

@@ -15,6 +15,7 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem import recipes
 from otoloop.offline.vem.movement import Movement
 from otoloop.offline.vem.spectra import Nmf, shares
+from otoloop.offline.vem.speech import denoised
 from otoloop.offline.vem.still import refined
 from otoloop.offline.vem.survey import OVERLAP_S, Survey, survey
 from otoloop.offline.vem.tracking import Tracks, track_masks, track_places
@@ -124,7 +125,7 @@ class _Separator(PostProcessor[OptionsT]):
             return self._stretch(piece, self._survey) if self._survey else self._separated(piece)
 
     def _stretch(self, stretch: Piece, survey: Survey) -> list[Samples]:
-        """In pieces, and then as a whole if the talkers keep still."""
+        """In pieces; then as a whole, if the talkers keep still or there is noise."""
         rate_hz = stretch.rate_hz
         signal = from_array(stretch.samples, rate_hz)
         spans, overlap = spans_of(signal, Plan(rate_hz, PIECE_S, OVERLAP_S))
@@ -138,9 +139,14 @@ class _Separator(PostProcessor[OptionsT]):
         pieces = map(separated, range(len(spans)))
         signals = np.concatenate(list(cross_faded(spans, overlap, pieces)), axis=1)
         start_s = stretch.start / rate_hz
-        if survey.is_still(start_s, start_s + signal.seconds) and not self._is_published():
+        if self._is_published():
+            return list(signals)
+        if survey.is_still(start_s, start_s + signal.seconds):
             heard = np.flatnonzero(signals[: self.sources].any((1, 2)))
             signals[heard] = refined(signals[heard], rate_hz)
+        if survey.is_noisy:
+            signals[:-1] = denoised(signals[:-1], rate_hz, [0, survey.grid.microphone])
+            signals[-1] = stretch.samples - signals[:-1].sum(0)
         return list(signals)
 
     def _separated(self, piece: Piece) -> list[Samples]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from otoloop.offline.noise import noise_power, steady_share
+from otoloop.offline.noise import steady_share
 from otoloop.offline.pieces import spans_of
 from otoloop.offline.processor import Plan
 from otoloop.offline.signals import Signal
@@ -24,6 +24,7 @@ EXCERPTS = 12
 # go on, so after one, less will do.
 CROWDED, STILL_CROWDED = 0.7, 0.55
 AUDIBLE = 10 ** (-25 / 10)  # of the power: less steady noise than this stays with the talkers
+FAINT = 1e-5  # votes ignore level, so in a pause even this much noise would pass for a talker
 FADE_S, ABSENT = 0.1, 1e-6  # presence falls by e in this time outside a turn, down to this
 SEAT_CELLS, SEATED_SHARE = 2.0, 0.9
 READY_S = 0.3  # a talker who moved in silence is taken to arrive this long before speaking
@@ -76,11 +77,10 @@ def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known:
         powers = power(transform.mixture).mean(1).T
         noise_shares.append(steady_share(powers))
         levels.append(transform.scale**2 * float(powers.mean()) + 1e-100)
-        noise = noise_power(powers)[:, 0] if noise_shares[-1] > AUDIBLE else None
         times_s = start / recording.rate_hz + transform.times_s
         kept = (start == 0) | (times_s >= (start + overlap / 2) / recording.rate_hz)
         kept &= (stop == recording.frames) | (times_s < (stop - overlap / 2) / recording.rate_hz)
-        cues = Cues(transform, grid, noise)
+        cues = Cues(transform, grid, in_noise=max(noise_shares[-2:]) > FAINT)
         search, depths = Search(cues), Depths(transform, cues, pairs)
         is_crowded = search.crowding() > (STILL_CROWDED if is_crowded else CROWDED)
         turns += find_turns(search, is_crowded, depths, times_s, kept, most, is_known)

@@ -12,7 +12,7 @@ class Transform:
 
     def __init__(self, samples: Samples, rate_hz: int, window_ms: float) -> None:
         hop = max(WIDTH, round(window_ms * rate_hz / 2000))
-        self._stft, self._samples, self._rate_hz = Stft(2 * hop, hop, "sine"), samples, rate_hz
+        self._stft, self.samples, self.rate_hz = Stft(2 * hop, hop, "sine"), samples, rate_hz
         self.scale = float(np.sqrt(hop * np.square(samples, dtype=np.float64).mean())) or 1.0
         self.mixture = self.forward(samples)
         frames, _, bins = self.mixture.shape
@@ -21,7 +21,7 @@ class Transform:
         self.frequencies_hz = np.arange(bins, dtype=np.float32) / (2 * self.hop_s)
 
     def with_window(self, window_ms: float) -> "Transform":
-        return Transform(self._samples, self._rate_hz, window_ms)
+        return Transform(self.samples, self.rate_hz, window_ms)
 
     def forward(self, samples: Samples) -> Array:
         """samples[time, channel] to [frame, channel, frequency]."""
@@ -33,7 +33,7 @@ class Transform:
     def inverse(self, images: Array) -> Samples:
         """images[source, frame, channel, frequency] to [source, time, channel]."""
         spectra = images[..., : self._stft.bins].transpose(3, 1, 0, 2)
-        signals = self._stft.inverse(spectra, len(self._samples))
+        signals = self._stft.inverse(spectra, len(self.samples))
         return np.asarray(signals.swapaxes(0, 1) * self.scale)
 
 
