@@ -1,6 +1,7 @@
 """Synthetic conversations: read speech cut into turns, and played through measured responses."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +11,20 @@ from otoloop.acoustics.responses import Responses, load_responses
 from otoloop.offline.scene import Arc, make_scene
 from otoloop.sound import read_sound
 
-TURNS_S, PAUSES_S, OVERLAPS_S = (1.5, 6), (0, 0.6), (-1.5, 0.3)
+TURNS_S = 1.5, 6
+GAPS_S = {"turns": (0, 0.6), "overlaps": (-1.5, 0.3), "pauses": (0.5, 4)}
 FADE = 160
 
 
 @dataclass(frozen=True)
 class Conversation:
-    room: str  # office or anechoic, in the ears; or bte, at four microphones behind them
+    room: str  # office or anechoic, in the ears; bte, at four microphones behind them; or laptop
     talkers: int
     seconds: float
-    style: str = "turns"  # alternate, for 3.5 s each; turns, of any length and order; or overlaps
+    style: str = "turns"  # alternate, for 3.5 s each; or any length and order, with these GAPS_S
     moving: bool = False
-    snr_db: float | None = None  # of steady noise from all round
+    snr_db: float | None = None  # of noise from all round
+    noise: str = "pink"  # or a recording in noise/
     behind: bool = False  # every other talker sits behind, at the mirror image of the one before
 
     def images(self, data: Path, number: int, tuning: bool = False) -> np.ndarray:
@@ -33,7 +36,7 @@ class Conversation:
         images = make_scene(self._turns(speech, rng), self._arcs(rng), RATE_HZ, responses).images
         if self.snr_db is None:
             return images
-        noise = _noise(images.shape[1], responses, rng)
+        noise = _noise(data, self.noise, images.shape[1], responses, rng)
         noise *= images.sum(0).std() / noise.std() * 10 ** (-self.snr_db / 20)
         return np.concatenate([images, noise[None]])
 
@@ -44,7 +47,7 @@ class Conversation:
             talker, length_s, gap_s = len(order) % self.talkers, 3.5, 0.0
             if self.style != "alternate":
                 length_s = rng.uniform(*TURNS_S)
-                gap_s = rng.uniform(*(PAUSES_S if self.style == "turns" else OVERLAPS_S))
+                gap_s = rng.uniform(*GAPS_S[self.style])
                 if len(order) >= self.talkers:
                     talker = (order[-1] + rng.integers(1, self.talkers)) % self.talkers
             turn = gates[talker, start : start + round(length_s * RATE_HZ)]
@@ -72,19 +75,45 @@ class Conversation:
         return list(map(Arc, places, places))
 
 
+@cache
 def _responses(data: Path, room: str) -> Responses:
+    if room == "laptop":
+        return _laptop()
     if room in ROOMS:
         return load_responses(data / "brir" / ROOMS[room])
     with np.load(data / "heads" / "bte_anechoic.npz") as head:
         return Responses(head["ir"].astype(np.float32), head["azimuth_deg"].astype(float), RATE_HZ)
 
 
-def _noise(frames: int, responses: Responses, rng: np.random.Generator) -> np.ndarray:
-    """Pink noise from twelve directions. It repeats every 16 s."""
+def _laptop() -> Responses:
+    """Two microphones 8 cm apart, 1.3 m from the talkers, in a simulated room."""
+    import pyroomacoustics as pra
+
+    size_m, centre_m, azimuths_deg = [6, 5, 2.8], np.array([2.7, 2.1, 1.2]), np.arange(-90, 91, 5.0)
+    walls = pra.Material(pra.inverse_sabine(0.4, size_m)[0])
+    room = pra.ShoeBox(size_m, fs=RATE_HZ, materials=walls, max_order=25)
+    room.add_microphone_array(centre_m[:, None] + [[0, 0], [0.04, -0.04], [0, 0]])
+    for angle in np.radians(azimuths_deg):
+        room.add_source(centre_m + 1.3 * np.array([np.cos(angle), np.sin(angle), 0.1]))
+    room.compute_rir()
+    taps = min(len(response) for responses in room.rir for response in responses)
+    impulses = np.array([[response[:taps] for response in x] for x in room.rir], np.float32)
+    return Responses(impulses.swapaxes(0, 1), azimuths_deg, RATE_HZ)
+
+
+def _noise(
+    data: Path, name: str, frames: int, responses: Responses, rng: np.random.Generator
+) -> np.ndarray:
+    """From twelve directions, and from another moment of a recording in each. It repeats every
+    16 s."""
     size = 1 << 18
     hz = np.fft.rfftfreq(size, 1 / RATE_HZ)
     spectrum = 0
     for index in np.linspace(0, len(responses.impulses) - 1, 12).astype(int):
-        phases = np.exp(2j * np.pi * rng.random(len(hz)))
-        spectrum += np.fft.rfft(responses.impulses[index], size) * phases / np.sqrt(hz + 100)
+        if name == "pink":
+            source = np.exp(2j * np.pi * rng.random(len(hz))) / np.sqrt(hz + 100)
+        else:
+            sound = read_sound(data / "noise" / f"{name}.flac", RATE_HZ)[0][:, 0]
+            source = np.fft.rfft(np.resize(np.roll(sound, rng.integers(len(sound))), size))
+        spectrum += np.fft.rfft(responses.impulses[index], size) * source
     return np.resize(np.fft.irfft(spectrum).T.astype(np.float32), (frames, responses.microphones))

@@ -26,6 +26,11 @@ ROWS = [
     Conversation("bte", 3, 24, "overlaps", snr_db=15, behind=True),
     Conversation("office", 3, 600, "overlaps"),
     Conversation("bte", 4, 600, "overlaps", moving=True, snr_db=15),
+    Conversation("office", 2, 36, "pauses", snr_db=30, noise="street"),
+    Conversation("office", 2, 20, "overlaps", snr_db=10, noise="kitchen_dishes"),
+    Conversation("office", 2, 20, "overlaps", snr_db=10, noise="restaurant_babble"),
+    Conversation("laptop", 2, 20, "turns"),
+    Conversation("laptop", 3, 24, "overlaps"),
 ]
 
 
@@ -77,7 +82,11 @@ def main() -> None:
                 key = f"{peer} {row} {number} {arguments.tuning}"
                 theirs[peer].append(baselines.score(key, peer_sdr, peer, images, row.talkers))
         sdrs, rights, counts = np.transpose(ours)
-        speech = row.style + ", moving" * row.moving + ", noise" * (row.snr_db is not None)
+        speech = (
+            row.style
+            + ", moving" * row.moving
+            + f", {row.noise} at {row.snr_db} dB" * bool(row.snr_db)
+        )
         speech += ", one behind" * row.behind
         cells = [index, row.room, row.talkers, speech, row.seconds, len(sdrs)]
         cells += [f"{sdrs.mean():.1f}", f"{sdrs.min():.1f}", f"{rights.mean():.1%}"]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from otoloop.acoustics.head import typical_head
-from otoloop.acoustics.responses import load_responses
+from otoloop.acoustics.noises import clatter
+from otoloop.acoustics.responses import Responses, load_responses
 from otoloop.errors import OtoloopError
 from otoloop.metrics.separation import image_sdr
 from otoloop.offline import run, run_chain
@@ -77,6 +78,44 @@ def test_steady_noise_gets_a_track_and_is_no_talker():
     assert sdr(scene.images, list(signals.values())[:2]) > 15
     assert image_sdr(noise, signals["noise"]) > 4
     assert sum(signals.values()) == pytest.approx(scene.mixture + noise, abs=1e-4)
+
+
+@pytest.mark.parametrize("level_db", [-30, -40])
+def test_faint_noise_in_long_pauses_is_no_talker(level_db):
+    sounds = in_turns(talkers(2, 3), [0, -1, -1, 1, -1, -1, 0], 1.2)
+    mixture = make_scene(sounds, STILL[::2], RATE_HZ).mixture
+    hiss = np.random.default_rng(0).standard_normal((1, len(mixture)))
+    fan = make_scene(hiss, STILL[1:2], RATE_HZ).mixture
+    found = surveyed(mixture + 10 ** (level_db / 20) * mixture.std() / fan.std() * fan)
+    assert (len(found.talkers), found.is_noisy) == (2, False)
+
+
+def test_clatter_goes_with_the_noise():
+    scene, rng = conversation([0, 1, 0, 1], STILL[::2]), np.random.default_rng(0)
+    knocks = make_scene([clatter(len(scene.mixture), RATE_HZ, rng)], STILL[1:2], RATE_HZ).mixture
+    noise = 0.3 * knocks / knocks.std() + 0.1 * rng.standard_normal(knocks.shape)
+    signals = run("vem", scene.mixture + scene.mixture.std() * noise, RATE_HZ)
+    assert list(signals) == ["source1", "source2", "noise"]
+    assert image_sdr(scene.mixture.std() * noise, signals["noise"]) > 4
+
+
+def test_the_echoes_at_two_close_microphones_are_no_talker():
+    """Each talker's echoes are 300 plane waves from all round, 4 dB above the direct sound."""
+    rng, hz = np.random.default_rng(0), np.fft.rfftfreq(4096, 1 / RATE_HZ)
+    impulses = []
+    for sine in (-0.7, 0.7):
+        times_s, sines = (
+            np.r_[0, rng.uniform(0.003, 0.2, 300)],
+            np.r_[sine, rng.uniform(-1, 1, 300)],
+        )
+        gains = rng.normal(size=301) * np.exp(-times_s / 0.06)
+        gains[0] = 0.6 * np.linalg.norm(gains[1:])
+        delays_s = 0.005 + times_s + np.outer([-0.04, 0.04], sines) / 343
+        impulses.append(np.fft.irfft(gains @ np.exp(-2j * np.pi * delays_s[..., None] * hz)))
+    room = Responses(np.float32(impulses), np.array([-45.0, 45.0]), RATE_HZ)
+    sounds = in_turns(talkers(2, 3), [0, 1, 0, 1], 2.5)
+    mixture = make_scene(sounds, [Arc(-45, -45), Arc(45, 45)], RATE_HZ, room).mixture
+    assert len(surveyed(mixture).talkers) == 2
 
 
 def overlapping(arcs, head):
