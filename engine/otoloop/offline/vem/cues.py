@@ -21,6 +21,7 @@ from otoloop.offline.vem.whitening import mixed, whitening
 CELL_MS = 0.025  # about 3° in front of a head
 MIN_REACH_MS, HEAD_REACH_MS, MAX_REACH_MS = 0.08, 0.9, 3.0
 BAND_HZ = 100, 7000
+EMPTY = 1e-4  # of the power under 2 kHz: such a band has been filtered out, and casts no votes
 SHADOWS = 0, 0.4, 0.8, 1.15
 VOTING_S = 0.032  # the time that casts 100 votes
 TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halved
@@ -102,7 +103,9 @@ class Cues:
             clear = _above_noise(pair, self.power / (2 * noise + 1e-20))
             clear *= np.interp(speech_gains(transform, [0])[:, self.band], SPEECH_GAINS, (0, 1))
             weights *= clear / np.sqrt(clear.mean() + 0.05)  # chance grows as the votes' root
-        expected = grid.responses(self.frequencies_hz)
+        # All directions look alike where one microphone is far louder than the other.
+        balance = np.exp([[0], [-grid.geometry.balance]], dtype=np.float32)
+        pair, expected = balance * pair, balance * grid.responses(self.frequencies_hz)
         if grid.cell_ms < CELL_MS:
             # Close microphones hear all directions nearly alike, until they are whitened.
             whiten, _ = whitening(pair)
@@ -159,7 +162,9 @@ def _voters(transform: Transform, microphone: int) -> tuple[slice, Array, Array,
     # Bins that are fading hold more of the room than of the talker.
     now = power(pair).sum(1)
     before = np.pad(now, [(1, 0), (0, 0)])[:-1]
-    tilt = 1 / (1 + frequencies_hz / 3000)
+    levels = now.mean(0)
+    is_empty = levels < EMPTY * np.median(levels[frequencies_hz < 2000])
+    tilt = ~is_empty / (1 + frequencies_hz / 3000)
     weights = now / (now + 0.3 * before + 1e-9) * (100 * tilt / tilt.sum())
     return band, frequencies_hz, pair, weights * (transform.hop_s / VOTING_S)
 
