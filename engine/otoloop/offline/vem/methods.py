@@ -15,7 +15,7 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem import recipes
 from otoloop.offline.vem.movement import Movement
 from otoloop.offline.vem.spectra import Nmf, shares
-from otoloop.offline.vem.speech import denoised
+from otoloop.offline.vem.speech import denoised, without_rumble
 from otoloop.offline.vem.still import refined
 from otoloop.offline.vem.survey import OVERLAP_S, Survey, survey
 from otoloop.offline.vem.tracking import Tracks, track_masks, track_places
@@ -126,25 +126,26 @@ class _Separator(PostProcessor[OptionsT]):
 
     def _stretch(self, stretch: Piece, survey: Survey) -> list[Samples]:
         """In pieces; then as a whole, if the talkers keep still or there is noise."""
-        rate_hz = stretch.rate_hz
-        signal = from_array(stretch.samples, rate_hz)
-        spans, overlap = spans_of(signal, Plan(rate_hz, PIECE_S, OVERLAP_S))
+        rate_hz, is_tracked = stretch.rate_hz, not self._is_published()
+        denoises = is_tracked and survey.is_noisy
+        samples = without_rumble(stretch.samples, rate_hz) if denoises else stretch.samples
+        spans, overlap = spans_of(from_array(samples, rate_hz), Plan(rate_hz, PIECE_S, OVERLAP_S))
 
         def separated(index: int) -> list[Samples]:
             start, stop = spans[index]
             progress = part_of(stretch.progress, index, len(spans))
-            samples, start = stretch.samples[start:stop], stretch.start + start
-            return self._separated(Piece(samples, rate_hz, start=start, progress=progress))
+            piece = Piece(
+                samples[start:stop], rate_hz, start=stretch.start + start, progress=progress
+            )
+            return self._separated(piece)
 
         pieces = map(separated, range(len(spans)))
         signals = np.concatenate(list(cross_faded(spans, overlap, pieces)), axis=1)
         start_s = stretch.start / rate_hz
-        if self._is_published():
-            return list(signals)
-        if survey.is_still(start_s, start_s + signal.seconds):
+        if is_tracked and survey.is_still(start_s, start_s + len(samples) / rate_hz):
             heard = np.flatnonzero(signals[: self.sources].any((1, 2)))
             signals[heard] = refined(signals[heard], rate_hz)
-        if survey.is_noisy:
+        if denoises:
             signals[:-1] = denoised(signals[:-1], rate_hz, [0, survey.grid.microphone])
             signals[-1] = stretch.samples - signals[:-1].sum(0)
         return list(signals)

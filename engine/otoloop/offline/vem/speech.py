@@ -11,6 +11,7 @@ from otoloop.offline.vem.transform import Transform, power
 from otoloop.sound import Samples
 
 WINDOW_MS = 32
+RUMBLE_HZ = 30, 60  # all under the first is noise, and no voice reaches the second
 
 
 def speech_gains(transform: Transform, channels: list[int]) -> Array:
@@ -20,6 +21,13 @@ def speech_gains(transform: Transform, channels: list[int]) -> Array:
     kept = power(transform.forward(np.concatenate([speech for speech, _ in parts]))).sum(1)
     whole = power(transform.mixture[:, channels]).sum(1)
     return np.asarray(np.sqrt(np.minimum(kept / (whole + 1e-20), 1)))
+
+
+def without_rumble(samples: Samples, rate_hz: int) -> Samples:
+    """Or DC, which would otherwise leak from a short window's lowest bins into the talkers."""
+    gains = np.interp(np.fft.rfftfreq(len(samples), 1 / rate_hz), RUMBLE_HZ, (0, 1))[:, None]
+    kept = np.fft.irfft(gains * np.fft.rfft(samples, axis=0), len(samples), axis=0)
+    return np.asarray(kept, np.float32)
 
 
 def denoised(images: Samples, rate_hz: int, channels: list[int]) -> Samples:
