@@ -129,6 +129,6 @@ def test_independent_pieces_give_the_same_in_threads(monkeypatch, threads):
 
     sound, results = np.random.default_rng(0).normal(size=16_000).cumsum(), []
     for count in 1, threads:
-        monkeypatch.setattr("otoloop.offline.pieces._blas_threads", lambda count=count: count)
+        monkeypatch.setattr("otoloop.offline.threads._blas_threads", lambda count=count: count)
         results.append(offline.run(Normalise, sound, 8000)["even"])
     np.testing.assert_array_equal(*results)

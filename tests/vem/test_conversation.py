@@ -18,7 +18,7 @@ from otoloop.offline.stft import Stft
 from otoloop.offline.vem import methods
 from otoloop.offline.vem.paths import SUBCELLS, Motion
 from otoloop.offline.vem.survey import survey
-from otoloop.sound import read_sound, write_sound
+from otoloop.sound import read_sound, resample, write_sound
 from vem.vem_sounds import RATE_HZ, blind_sdr, sdr, talkers
 
 STILL = [Arc(50, 50), Arc(0, 0), Arc(-45, -45)]
@@ -186,3 +186,25 @@ def test_real_talkers_take_turns_in_an_office(data):
         in_turns(sounds, [0, 1, 0], 3), [Arc(40, 40), Arc(-30, -30)], RATE_HZ, office
     )
     assert sdr(scene.images, run("vem", scene.mixture, RATE_HZ).values()) > 18
+
+
+def test_threads_change_neither_the_signals_nor_the_tracks(monkeypatch, cli, tmp_path):
+    monkeypatch.setattr(methods, "PIECE_S", 2.5)
+    write_sound(sound := tmp_path / "mix.wav", conversation([0, 1, 0, 1]).mixture, RATE_HZ)
+    results = []
+    for count in (1, 3):
+        monkeypatch.setattr("otoloop.offline.threads._blas_threads", lambda count=count: count)
+        report = cli("separate", sound, "--out", tmp_path / str(count), "--json").json
+        results.append((report["movement"], read_sound(report["files"]["source1"])[0]))
+    assert results[0][0] == results[1][0]
+    assert (np.diff(results[0][0]["times_s"]) > 0).all()
+    np.testing.assert_array_equal(results[0][1], results[1][1])
+
+
+def test_dc_a_louder_microphone_and_a_missing_treble_do_no_harm():
+    images = conversation([0, 1, 0], STILL[::2]).images * np.float32([1, 0.3])
+    images = np.array([resample(resample(image, 2, 1), 1, 2) for image in images])
+    hiss = np.random.default_rng(0).standard_normal(images.shape[1:])
+    signals = run("vem", images.sum(0) + images.std() * (1 + 0.003 * hiss), RATE_HZ)
+    assert list(signals) == ["source1", "source2", "noise"]
+    assert blind_sdr(images, list(signals.values())[:2]) > 20

@@ -1,23 +1,19 @@
 """Run a post-processor over a recording in overlapping pieces, so that memory stays bounded."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from otoloop.errors import OtoloopError
 from otoloop.offline.processor import Piece, Plan, PostProcessor, Progress, no_progress
 from otoloop.offline.signals import Signal, fitted
+from otoloop.offline.threads import in_threads, threads_for
 from otoloop.sound import Samples, resample
 
 GUIDE_SLACK_S = 0.25
 SHARE_BLOCK_S = 0.016
-MOST_THREADS = 4  # each holds a piece in memory
 
 
 def stream(
@@ -38,8 +34,7 @@ def stream(
     rate_hz = plan.rate_hz or recording.rate_hz
     to_working = rate_hz / recording.rate_hz
     spans, overlap = spans_of(recording, plan)
-
-    threads = min(_blas_threads(), MOST_THREADS, len(spans)) if plan.independent else 1
+    at_once = plan.independent and threads_for(len(spans)) > 1
 
     def processed(index: int) -> list[Samples]:
         start, stop = spans[index]
@@ -52,7 +47,7 @@ def stream(
             [fitted(_between(guide, *times_s, rate_hz), len(samples)) for guide in guides],
             start=round(start * to_working),
             overlap=round(overlap * to_working) if index else 0,
-            progress=part_of(progress, index, len(spans)) if threads == 1 else no_progress,
+            progress=no_progress if at_once else part_of(progress, index, len(spans)),
         )
         outputs = _checked(processor, piece)
         restored = [
@@ -66,31 +61,12 @@ def stream(
             _share_high_band(original - kept, outputs[first:], restored[first:], rate_hz)
         return restored
 
-    pieces = _in_threads(processed, len(spans), threads)
+    pieces = (
+        in_threads(processed, range(len(spans))) if at_once else map(processed, range(len(spans)))
+    )
     for done, outputs in enumerate(cross_faded(spans, overlap, pieces), 1):
         progress(done / len(spans))
         yield outputs
-
-
-def _blas_threads() -> int:
-    """One a core, unless the user or a pool of processes has asked for fewer."""
-    return max((pool["num_threads"] for pool in threadpool_info()), default=os.cpu_count() or 1)
-
-
-def _in_threads(
-    process: Callable[[int], list[Samples]], count: int, threads: int
-) -> Iterator[list[Samples]]:
-    """In order, and only as far ahead as keeps the threads busy."""
-    if threads == 1:
-        yield from map(process, range(count))
-        return
-    with threadpool_limits(_blas_threads() // threads), ThreadPoolExecutor(threads) as pool:
-        running = deque(pool.submit(process, index) for index in range(threads))
-        for index in range(threads, count + threads):
-            outputs = running.popleft().result()
-            if index < count:
-                running.append(pool.submit(process, index))
-            yield outputs
 
 
 def cross_faded(

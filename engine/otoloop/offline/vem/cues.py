@@ -201,7 +201,7 @@ def _sphere_points(pairs: Array) -> Array:
     return np.asarray(np.stack(parts, axis=-1) / total[..., None])
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _sum_votes(votes: Any, claimed: Any, weights: Any, totals: Any) -> None:
     frames, bins, cells = votes.shape
     for t in range(frames):

@@ -10,6 +10,7 @@ from otoloop.offline.compiled import routines, succeeded
 from otoloop.offline.stft import Array
 
 WIDTH = HOP  # frequencies come in whole blocks of this many
+BLAS_THREADS = 1  # the products are small, and idle threads would spin on the kernels' cores
 COMPLEX = "mixture", "filters", "uncertainty", "means", "moments", "drift", "evolution", "scatter"
 
 

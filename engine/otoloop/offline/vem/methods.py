@@ -8,11 +8,13 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from otoloop.errors import OtoloopError
-from otoloop.offline.pieces import cross_faded, part_of, spans_of
-from otoloop.offline.processor import Options, Piece, Plan, PostProcessor
+from otoloop.offline.pieces import cross_faded, spans_of
+from otoloop.offline.processor import Options, Piece, Plan, PostProcessor, no_progress
 from otoloop.offline.signals import Signal, from_array
 from otoloop.offline.stft import Array
+from otoloop.offline.threads import in_threads
 from otoloop.offline.vem import recipes
+from otoloop.offline.vem.kernels import BLAS_THREADS
 from otoloop.offline.vem.movement import Movement
 from otoloop.offline.vem.spectra import Nmf, shares
 from otoloop.offline.vem.speech import denoised, without_rumble
@@ -121,8 +123,10 @@ class _Separator(PostProcessor[OptionsT]):
         return Plan(rate_hz, PIECE_S, GUIDED_OVERLAP_S)
 
     def process(self, piece: Piece) -> list[Samples]:
-        with threadpool_limits(1):  # BLAS's idle threads would spin on the kernels' cores
-            return self._stretch(piece, self._survey) if self._survey else self._separated(piece)
+        if self._survey:
+            return self._stretch(piece, self._survey)
+        with threadpool_limits(BLAS_THREADS):
+            return self._separated(piece)
 
     def _stretch(self, stretch: Piece, survey: Survey) -> list[Samples]:
         """In pieces; then as a whole, if the talkers keep still or there is noise."""
@@ -131,15 +135,17 @@ class _Separator(PostProcessor[OptionsT]):
         samples = without_rumble(stretch.samples, rate_hz) if denoises else stretch.samples
         spans, overlap = spans_of(from_array(samples, rate_hz), Plan(rate_hz, PIECE_S, OVERLAP_S))
 
-        def separated(index: int) -> list[Samples]:
-            start, stop = spans[index]
-            progress = part_of(stretch.progress, index, len(spans))
-            piece = Piece(
-                samples[start:stop], rate_hz, start=stretch.start + start, progress=progress
+        def separated(span: tuple[int, int]) -> list[Samples]:
+            progress = stretch.progress if len(spans) == 1 else no_progress
+            start = stretch.start + span[0]
+            return self._separated(
+                Piece(samples[slice(*span)], rate_hz, start=start, progress=progress)
             )
-            return self._separated(piece)
 
-        pieces = map(separated, range(len(spans)))
+        pieces = []
+        for outputs in in_threads(separated, spans, BLAS_THREADS):
+            pieces.append(outputs)
+            stretch.progress(len(pieces) / len(spans))
         signals = np.concatenate(list(cross_faded(spans, overlap, pieces)), axis=1)
         start_s = stretch.start / rate_hz
         if is_tracked and survey.is_still(start_s, start_s + len(samples) / rate_hz):

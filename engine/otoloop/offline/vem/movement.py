@@ -1,5 +1,6 @@
 """Each source's place over time, gathered piece by piece for the report and the picture."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,17 +21,12 @@ class Movement:
         self._pieces: list[tuple[Array, Array, Array]] = []
 
     def add(self, times_s: Array, grid: Grid, delays_ms: Array, powers: Array) -> None:
-        """Each is [frame, source]. A piece takes over half-way through its overlap."""
+        """Each is [frame, source]. Pieces may come in any order."""
         starts = np.arange(0, len(times_s), STEP_FRAMES)
         self._label = f"Delay of channel {grid.microphone + 1} after channel 1 (ms)"
         if grid.geometry.is_panned:
             self._label = "Place between the channels, by level"
         piece = times_s[starts], delays_ms[starts], np.add.reduceat(powers, starts)
-        if self._pieces:
-            earlier = self._pieces.pop()
-            middle_s = (earlier[0][-1] + times_s[0]) / 2
-            self._pieces.append(_rows(earlier, earlier[0] < middle_s))
-            piece = _rows(piece, piece[0] >= middle_s)
         self._pieces.append(piece)
 
     def report(self, names: list[str]) -> dict[str, Any]:
@@ -54,10 +50,13 @@ class Movement:
         return figure
 
     def _joined(self) -> tuple[Array, Array, Array]:
-        times_s, delays_ms, powers = map(np.concatenate, zip(*self._pieces, strict=True))
+        """A piece takes over half-way through its overlap."""
+        pieces = sorted(self._pieces, key=lambda piece: piece[0][0])
+        edges_s = [(earlier[0][-1] + later[0][0]) / 2 for earlier, later in pairwise(pieces)]
+        kept = [
+            [rows[np.digitize(piece[0], edges_s) == index] for rows in piece]
+            for index, piece in enumerate(pieces)
+        ]
+        times_s, delays_ms, powers = map(np.concatenate, zip(*kept, strict=True))
         usual = np.maximum(powers.mean(0), 0.01 * powers.mean())
         return times_s, delays_ms, powers > usual * 10 ** (HEARD_DB / 10)
-
-
-def _rows(piece: tuple[Array, Array, Array], kept: Array) -> tuple[Array, Array, Array]:
-    return piece[0][kept], piece[1][kept], piece[2][kept]

@@ -78,7 +78,7 @@ class Motion:
         return np.asarray(np.minimum(self.acceleration_cost * np.abs(changes), self.turn_cost))
 
 
-@numba.njit(cache=True, fastmath=True)
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _score_paths(gains: Any, costs: Any, scores: Any, leaving: Any, ended: Any) -> None:
     """scores[step, velocity, place] of the best path that arrives so. Changes of velocity cost a
     capped distance, so two sweeps and a maximum stand for all pairs of velocities. ended[step] is

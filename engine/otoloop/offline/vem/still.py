@@ -11,6 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from otoloop.offline.stft import Array, Stft
+from otoloop.offline.threads import in_threads
+from otoloop.offline.vem.kernels import BLAS_THREADS
 from otoloop.offline.vem.transform import power, smoothed
 from otoloop.sound import Samples
 
@@ -42,9 +44,15 @@ def refined(images: Samples, rate_hz: int) -> Samples:
         variances += LEAST * variances.mean(2, keepdims=True) + TINY
         is_used = levels.sum(0) > LEAST * levels.mean()
         is_used[[0, -2, -1]] = False  # where the sound is cut off, no filter holds
-        for band in np.array_split(np.arange(len(spectra)), BANDS):
-            part = np.ix_(band, np.array(group), np.arange(microphones), is_used)
-            spectra[part] = _separated(spectra[part], variances[band][..., is_used])
+        bands = np.array_split(np.arange(len(spectra)), BANDS)
+        parts = [np.ix_(band, np.array(group), np.arange(microphones), is_used) for band in bands]
+        jobs = [
+            (spectra[part], variances[band][..., is_used])
+            for part, band in zip(parts, bands, strict=True)
+        ]
+        results = in_threads(lambda job: _separated(*job), jobs, BLAS_THREADS)
+        for part, result in zip(parts, results, strict=True):
+            spectra[part] = result
     signals = stft.synthesise(spectra.transpose(1, 2, 3, 0), length)
     return np.asarray(signals.swapaxes(1, 2) * scale)
 

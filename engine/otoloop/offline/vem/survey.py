@@ -10,8 +10,10 @@ from otoloop.offline.pieces import spans_of
 from otoloop.offline.processor import Plan
 from otoloop.offline.signals import Signal
 from otoloop.offline.stft import Array
+from otoloop.offline.threads import in_threads
 from otoloop.offline.vem.cues import Cues, Grid, widest_grid
 from otoloop.offline.vem.depth import Depths, close_pairs
+from otoloop.offline.vem.kernels import BLAS_THREADS
 from otoloop.offline.vem.search import Search
 from otoloop.offline.vem.talkers import assign
 from otoloop.offline.vem.transform import Transform, power
@@ -65,24 +67,30 @@ class Survey:
         return all(np.quantile(cells, SEATED_SHARE) <= SEAT_CELLS for cells in strays)
 
 
-@threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
 def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known: bool) -> Survey:
     """There are `most` talkers if that `is_known`, and otherwise from one to that many."""
     excerpts = Transform(_excerpts(recording, rate_hz, piece_s), rate_hz, WINDOW_MS)
-    grid, pairs = widest_grid(excerpts), close_pairs(excerpts)
+    with threadpool_limits(BLAS_THREADS):
+        grid, pairs = widest_grid(excerpts), close_pairs(excerpts)
     spans, overlap = spans_of(recording, Plan(rate_hz, piece_s, OVERLAP_S))
-    turns, noise_shares, levels, is_crowded = [], [], [], False
-    for start, stop in spans:
-        transform = Transform(recording.read(start, stop, rate_hz), rate_hz, WINDOW_MS)
-        powers = power(transform.mixture).mean(1).T
-        noise_shares.append(steady_share(powers))
-        levels.append(transform.scale**2 * float(powers.mean()) + 1e-100)
-        times_s = start / recording.rate_hz + transform.times_s
+
+    def heard(span: tuple[int, int]) -> Transform:
+        return Transform(recording.read(*span, rate_hz), rate_hz, WINDOW_MS)
+
+    def searched(index: int) -> tuple[Search, float, Depths, Array]:
+        transform = heard(spans[index])
+        in_noise = max(noise_shares[max(index - 1, 0) : index + 2]) > FAINT
+        search = Search(cues := Cues(transform, grid, in_noise))
+        return search, search.crowding(), Depths(transform, cues, pairs), transform.times_s
+
+    noise_shares, levels = zip(*in_threads(lambda span: _noise(heard(span)), spans), strict=True)
+    searches = in_threads(searched, range(len(spans)), BLAS_THREADS)
+    turns, is_crowded = [], False
+    for (start, stop), (search, crowding, depths, offsets_s) in zip(spans, searches, strict=True):
+        times_s = start / recording.rate_hz + offsets_s
         kept = (start == 0) | (times_s >= (start + overlap / 2) / recording.rate_hz)
         kept &= (stop == recording.frames) | (times_s < (stop - overlap / 2) / recording.rate_hz)
-        cues = Cues(transform, grid, in_noise=max(noise_shares[-2:]) > FAINT)
-        search, depths = Search(cues), Depths(transform, cues, pairs)
-        is_crowded = search.crowding() > (STILL_CROWDED if is_crowded else CROWDED)
+        is_crowded = crowding > (STILL_CROWDED if is_crowded else CROWDED)
         turns += find_turns(search, is_crowded, depths, times_s, kept, most, is_known)
     talkers = sorted(
         map(_talker, assign(turns, most, is_known)), key=lambda x: -x.cells[:32].mean()
@@ -90,6 +98,12 @@ def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known:
     is_noisy = bool(np.average(noise_shares, weights=levels) > AUDIBLE)
     unheard = Talker(np.zeros(1), np.full(1, len(grid.delays_ms) // 2), np.zeros(1))
     return Survey(grid, talkers + [unheard] * ((most if is_known else 1) - len(talkers)), is_noisy)
+
+
+def _noise(transform: Transform) -> tuple[float, float]:
+    """The steady noise's share of the power, and that power."""
+    powers = power(transform.mixture).mean(1).T
+    return steady_share(powers), transform.scale**2 * float(powers.mean()) + 1e-100
 
 
 def _excerpts(recording: Signal, rate_hz: int, seconds: float) -> Samples:
