@@ -67,12 +67,12 @@ class Conversation:
         if self.moving:
             reaches = rng.choice([-1, 1], self.talkers) * width / 3
             speeds = rng.uniform(4, 12, self.talkers)
-            return list(map(Arc, centres - reaches, centres + reaches, speeds))
+            return list(map(Arc, centres - reaches, centres + reaches, speeds, strict=True))
         places = 5 * np.round((centres + rng.uniform(-1, 1, self.talkers) * width / 5) / 5)
         if self.behind:
             mirrored = places[: self.talkers // 2 * 2 : 2]
             places[1::2] = np.where(mirrored < 0, -180, 180) - mirrored
-        return list(map(Arc, places, places))
+        return list(map(Arc, places, places, strict=True))
 
 
 @cache

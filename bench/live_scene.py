@@ -30,7 +30,7 @@ class Scene:
     gain_db: float
 
     @classmethod
-    def load(cls, data: Path | None, rate_hz: int = 48_000, ear: int = 1) -> "Scene":
+    def load(cls, data: Path | None, rate_hz: int = 48_000, ear: int = 1) -> Scene:
         """A measured ear and two talkers; without data, the modelled path and synthetic speech."""
         if data:
             paths = [read_path(data / f"paths/bte{ear}_{kind}.wav", rate_hz) for kind in KINDS]

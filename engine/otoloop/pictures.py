@@ -19,7 +19,7 @@ def check_picture(picture: Path | None) -> Path | None:
     return picture
 
 
-def new_figure(width_in: float = 10, height_in: float = 6) -> "Figure":
+def new_figure(width_in: float = 10, height_in: float = 6) -> Figure:
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width_in, height_in), dpi=100, layout="constrained")
@@ -30,7 +30,7 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def save_figure(figure: "Figure", path: PathLike) -> None:
+def save_figure(figure: Figure, path: PathLike) -> None:
     from matplotlib import rc_context
 
     for axes in figure.axes:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -30,9 +30,6 @@ class Settings(BaseModel):
         if isinstance(value, str) and value.strip().lower() in _choices(kind):
             return value.strip().lower()
         return value
-
-
-S = TypeVar("S", bound=Settings)
 
 
 class _Loader(yaml.SafeLoader):
@@ -81,7 +78,7 @@ def parse_yaml(text: str, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise OtoloopError(f"{source}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise OtoloopError(f"{source} is not YAML text. Save it as UTF-8.") from None
     pending, count = [data], 0  # aliases can make a small file huge, or endless
     while pending:
@@ -143,7 +140,7 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     return result
 
 
-def validated(model: type[S], data: Mapping[str, Any], source: object = None) -> S:
+def validated[S: Settings](model: type[S], data: Mapping[str, Any], source: object = None) -> S:
     """Build `model` from `data`, or say which key is wrong and what would be right."""
     try:
         return model.model_validate(data)

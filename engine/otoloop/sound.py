@@ -33,7 +33,7 @@ class _Writer(soundfile.SoundFile):  # type: ignore[misc]
     def write(self, data: NDArray[np.floating]) -> None:
         try:
             super().write(data)
-        except (soundfile.LibsndfileError, AssertionError):  # a short write is an assertion there
+        except soundfile.LibsndfileError, AssertionError:  # a short write is an assertion there
             raise OtoloopError(
                 f"Cannot write {self.name}: the disk is full or failing, or limits the size of a"
                 " file."

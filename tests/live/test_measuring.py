@@ -46,7 +46,7 @@ def test_a_measured_pair_of_microphones_under_real_speech(data, plug):
     sound = at_level(talker, PROBE_DBFS - 20)
     plug(rate_hz=16_000, paths=[np.column_stack(pair)], sound=sound, microphones=2)
     found = measure("any", load_config("default", {"microphones": 2})).taps.T
-    assert max(map(misalignment_db, found, pair)) < -30
+    assert max(map(misalignment_db, found, pair, strict=True)) < -30
 
 
 def test_each_microphone_has_a_path_of_its_own(cli, plug, tmp_path):
@@ -56,7 +56,7 @@ def test_each_microphone_has_a_path_of_its_own(cli, plug, tmp_path):
     layout = "--device", "any", "--set", "ears=2", "--set", "microphones=2", "--json"
     report = cli("measure", *layout, "--out", tmp_path / "path.wav").json
     found = read_sound(tmp_path / "path.wav", 16_000)[0]
-    assert max(map(misalignment_db, found.T, paths.T)) < -30
+    assert max(map(misalignment_db, found.T, paths.T, strict=True)) < -30
     assert np.diff(abs(found[:, :2]).argmax(0)) == 2
     assert (len(report["ears"]), len(report["channels"])) == (2, 4)
     assert cli("doctor", *layout).json["faults"] == []

@@ -215,6 +215,8 @@ def test_the_interval_covers_the_truth_when_runs_share_their_factors(spreads):
     factors, covered = factors.reshape(3, -1), 0
     for _ in range(300):
         *shared, own = random.standard_normal((4, factors.shape[1])) * np.c_[list(spreads)]
-        _, low, high = estimate(own + sum(map(np.take, shared, factors)), *factors.tolist())
+        _, low, high = estimate(
+            own + sum(map(np.take, shared, factors, strict=True)), *factors.tolist()
+        )
         covered += low < 0 < high
     assert covered / 300 > 0.91

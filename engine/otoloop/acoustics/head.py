@@ -27,7 +27,7 @@ class Head:
     rate_hz: int = RATE_HZ
 
     @classmethod
-    def of(cls, responses: Responses) -> "Head":
+    def of(cls, responses: Responses) -> Head:
         """Without the time of flight before the responses, or the silence after them."""
         energy = np.cumsum((responses.impulses.astype(float) ** 2).sum((0, 1)))
         first, last = np.searchsorted(energy, energy[-1] * np.array([1e-5, 1 - 1e-5]))

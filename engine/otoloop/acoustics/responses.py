@@ -46,7 +46,7 @@ class Responses:
         closed_deg = np.append(self.azimuths_deg, self.azimuths_deg[0] + 360)
         return bool(np.diff(closed_deg).max() <= WIDEST_GAP_DEG)
 
-    def unrolled(self) -> "Responses":
+    def unrolled(self) -> Responses:
         """A ring, repeated so that it covers a whole turn each way from the front."""
         if not self.is_ring:
             return self
@@ -56,7 +56,7 @@ class Responses:
         impulses = self.impulses[first[kept] % len(self.impulses)]
         return Responses(impulses, azimuths_deg[kept], self.rate_hz)
 
-    def at_rate(self, rate_hz: int) -> "Responses":
+    def at_rate(self, rate_hz: int) -> Responses:
         converted = resample(self.impulses.T, self.rate_hz, rate_hz).T
         return Responses(converted * (self.rate_hz / rate_hz), self.azimuths_deg, rate_hz)
 
@@ -95,7 +95,7 @@ def _read_npz(path: Path) -> tuple[Samples, NDArray[np.float64], int]:
             return impulses, azimuths_deg, round(arrays["rate"].item())
     except OtoloopError:
         raise
-    except (BadZipFile, ZlibError, EOFError, KeyError, ValueError, TypeError, OverflowError):
+    except BadZipFile, ZlibError, EOFError, KeyError, ValueError, TypeError, OverflowError:
         raise OtoloopError(
             "It is not an NPZ file of numbers named ir, azimuth_deg and rate."
         ) from None

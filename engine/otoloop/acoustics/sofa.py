@@ -25,7 +25,7 @@ def read_sofa(path: Path) -> tuple[Samples, NDArray[np.float64], int]:
             return _ring(file)
     except OtoloopError:
         raise
-    except (OSError, KeyError, ValueError, TypeError, IndexError):
+    except OSError, KeyError, ValueError, TypeError, IndexError:
         raise OtoloopError(
             "It is not a SOFA file of impulse responses, with Data.IR, Data.SamplingRate and a"
             " SourcePosition for each measurement."

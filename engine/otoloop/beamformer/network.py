@@ -25,7 +25,7 @@ class State:
     tail: dict[int, Tensor] = field(default_factory=dict)  # an ear's overlap
 
     @classmethod
-    def start(cls, streams: int, channels: int, device: torch.device | str = "cpu") -> "State":
+    def start(cls, streams: int, channels: int, device: torch.device | str = "cpu") -> State:
         past = d.WINDOW + d.OLDEST * d.HOP
         zeros = [(streams, channels, past), (streams, d.BANDS + 1)]
         return cls(*(torch.zeros(shape, device=device) for shape in zeros))

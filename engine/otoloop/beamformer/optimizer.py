@@ -19,7 +19,7 @@ class Moments:
     steps: int = 0
 
     @classmethod
-    def start(cls, weight: Tensor) -> "Moments":
+    def start(cls, weight: Tensor) -> Moments:
         sizes = weight.shape if weight.ndim == 2 else ()
         axes = [torch.eye(size, device=weight.device) for size in sizes]
         return cls(torch.zeros_like(weight), torch.zeros_like(weight), [0 * a for a in axes], axes)

@@ -71,7 +71,7 @@ def read_layers(
             layers = {name: file[name].astype(np.float32) for name in shapes if found == FORMAT}
     except OSError as error:
         raise OtoloopError(f"Cannot read the weights {path}: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
+    except ValueError, KeyError, TypeError, EOFError, BadZipFile:
         raise OtoloopError(f"{path} is not a file of weights from `{command}`.") from None
     if found != FORMAT:
         raise OtoloopError(f"{path} has format {found}, and this release reads format {FORMAT}.")

@@ -33,7 +33,7 @@ class Setup:
     def taps(self) -> int | None:
         return None if self.config.canceller.rule == "off" else self.config.canceller.taps
 
-    def with_taps(self, taps: int) -> "Setup":
+    def with_taps(self, taps: int) -> Setup:
         overrides = {"canceller.taps": taps} if taps and self.taps else {}
         return Setup(self.name, self.config.updated(overrides), self.block)
 

@@ -42,7 +42,7 @@ class Hardware:
         typer.Option(metavar="N[,N]", help="The receivers' channels, from 1, left first."),
     ] = None
 
-    def load(self, rig: str | None) -> "profiles.Rig":
+    def load(self, rig: str | None) -> profiles.Rig:
         from otoloop.live.rig import load_rig
 
         overrides = {

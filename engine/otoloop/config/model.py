@@ -50,7 +50,7 @@ class Limiter(Settings):
         None, description="Limit on the RMS level of any minute, in dBFS; null for none."
     )
 
-    def under(self, other: "Limiter") -> "Limiter":
+    def under(self, other: Limiter) -> Limiter:
         """The lower of each limit."""
         sustained = [x.sustained_dbfs for x in (self, other) if x.sustained_dbfs is not None]
         ceiling_dbfs = min(self.ceiling_dbfs, other.ceiling_dbfs)
@@ -194,7 +194,7 @@ class Config(Settings):
                 named[next(name for name in names if name not in named)] = step
         return {name: step for name, step in named.items() if self.fitting or name != COMPRESSOR}
 
-    def program(self, name: str) -> "Config":
+    def program(self, name: str) -> Config:
         """As it runs: on this configuration's layout, with its delay, and under its limits."""
         if name == MAIN:
             return self.model_copy(update={"programs": {}}) if self.programs else self
@@ -222,7 +222,7 @@ class Config(Settings):
         limiter = config.limiter.under(self.limiter)
         return config.model_copy(update={"limiter": limiter, "real_ear": real_ear})
 
-    def updated(self, overrides: Mapping[str, Any]) -> "Config":
+    def updated(self, overrides: Mapping[str, Any]) -> Config:
         """A checked copy with dotted `overrides` laid over it."""
         return validated(Config, merged(self.model_dump(exclude_unset=True), overrides))
 

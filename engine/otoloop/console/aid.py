@@ -43,7 +43,7 @@ class Aid:
         self._open = False
 
     @classmethod
-    def around(cls, session: Session) -> "Aid":
+    def around(cls, session: Session) -> Aid:
         """For a running session that belongs to someone else, and so is never restarted."""
         aid = cls()
         aid.rig = session.rig

@@ -116,5 +116,5 @@ def _parsed(body: bytes) -> dict[str, Any]:
         with suppress(KeyError, ValueError):
             form["value"] = json.loads(form["value"])
         return form
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise _RefusedError(400, "The request's body is not a JSON object.") from None

@@ -3,11 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from otoloop.errors import OtoloopError
 
-T = TypeVar("T")
 MOST_WAITING = 64
 
 
@@ -22,7 +21,7 @@ class Lane:
         self._thread = ThreadPoolExecutor(1, f"otoloop {name}")
         self._waiting = 0
 
-    async def run(self, job: Callable[..., T], *arguments: Any) -> T:
+    async def run[T](self, job: Callable[..., T], *arguments: Any) -> T:
         if self._waiting >= MOST_WAITING:
             raise OverloadedError(f"{MOST_WAITING} requests are waiting. Send fewer at a time.")
         self._waiting += 1

@@ -59,7 +59,7 @@ class ConsoleStatus(LiveStatus):
     revision: int  # grows with each request that may have changed something
 
 
-def read_status(console: "Console") -> dict[str, Any]:
+def read_status(console: Console) -> dict[str, Any]:
     aid = console.aid
     session, running = aid.session, aid.running
     live, state = session.status(), session.state

@@ -25,7 +25,7 @@ class Slot:
     declared: Declaration
 
     @classmethod
-    def of(cls, name: str, stage: Stage, setup: Setup) -> "Slot":
+    def of(cls, name: str, stage: Stage, setup: Setup) -> Slot:
         declared = stage.declare(setup)
         if not 1 <= declared.inputs <= setup.inputs:
             fix = (
@@ -74,7 +74,7 @@ class Chain:
     @classmethod
     def build(
         cls, config: Config, slots: tuple[Slot, ...], gains_db: Sequence[float], delay: int
-    ) -> "Chain":
+    ) -> Chain:
         """It delays the sound by `delay` samples, however little of that its stages need."""
         parts = tuple(slot.stage.create(slot.setup) for slot in slots)
         settings = {

@@ -140,5 +140,5 @@ def plain(name: str, value: Any) -> Any:
 
     try:
         return json.loads(json.dumps(value, default=as_data))
-    except (TypeError, ValueError, AttributeError, RecursionError):
+    except TypeError, ValueError, AttributeError, RecursionError:
         raise OtoloopError(f"{name} cannot be a {type(value).__name__} like this one.") from None

@@ -20,7 +20,7 @@ Decibels = NDArray[np.float32]
 class StageGains:
     """The compressor counts with its present gains, and any other stage with the most it gives."""
 
-    def __init__(self, slots: Sequence["Slot"], parts: Sequence[Pointer]) -> None:
+    def __init__(self, slots: Sequence[Slot], parts: Sequence[Pointer]) -> None:
         ears = slots[0].setup.ears if slots else lib.OTO_MAX_EARS
         self.compressor = ffi.NULL
         self.most_db = np.zeros((ears, POINTS), np.float32)

@@ -21,7 +21,7 @@ class Program:
     gains_db: tuple[float, ...]  # each ear's flat gain
 
     @classmethod
-    def of(cls, config: Config) -> "Program":
+    def of(cls, config: Config) -> Program:
         return cls(config, (config.forward.gain_db,) * config.ears)
 
 
@@ -64,7 +64,7 @@ class State:
             gain_db += slot.stage.response_db(slot.setup, ear, frequencies_hz)
         return gain_db
 
-    def with_program(self, **fields: Any) -> "State":
+    def with_program(self, **fields: Any) -> State:
         """A copy in which the program in use has these fields."""
         program = replace(self.programs[self.program], **fields)
         return replace(self, programs={**self.programs, self.program: program})

@@ -24,7 +24,7 @@ class Status:
     howls: int  # times that the guard has cut the gain
 
     @classmethod
-    def from_kernel(cls, status: Pointer, stages_db: Decibels) -> "Status":
+    def from_kernel(cls, status: Pointer, stages_db: Decibels) -> Status:
         powers = status.mic_power, status.cancelled_power, status.receiver_power
         gains = status.gain, status.limiter, status.guard, status.caution, status.sustained
         mic, cancelled, receiver = power_to_db(powers).tolist()

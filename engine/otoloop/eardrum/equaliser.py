@@ -40,7 +40,7 @@ class Equaliser:
             return in_ear + (_extended_db(response, hz) if response else 0)
 
         weakest_db = bare_db(np.geomspace(*FLAT_HZ, 400)).min()
-        level_db = float(max(weakest_db, bare_db(np.array(TONE_HZ)) - MOST_LIFT_DB))
+        level_db = float(np.maximum(weakest_db, bare_db(np.array(TONE_HZ)) - MOST_LIFT_DB))
         taps = minimum_phase(lambda hz: np.minimum(level_db - bare_db(hz), 0), rate_hz)
         taps = taps / max(spectrum(taps, rate_hz).max(), 1)
         hz, cut_db = grid_hz(rate_hz), to_db(spectrum(taps, rate_hz))

@@ -1,7 +1,7 @@
 """The sound at the eardrum: the receiver's, less what leaks out, and what comes in by the vent."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from otoloop.config import Config
 from otoloop.eardrum.ear import Ear, Floats
@@ -29,7 +29,7 @@ class Eardrum:
         filters = []
         for ear in Ear.each(config):
 
-            def through(leak: ArrayLike, open_ears: int, ear: Ear = ear) -> Floats:
+            def through(leak: NDArray[np.complex128], open_ears: int, ear: Ear = ear) -> Floats:
                 taps = minimum_phase(lambda hz: open_ears * ear.reug_db(hz), rate_hz)
                 return np.convolve(np.fft.irfft(leak, size), taps)
 
@@ -39,7 +39,7 @@ class Eardrum:
             played = through(stays, (not calibration.eardrum) - free_field) * from_db(-margin_db)
             direct = through(enters, not free_field) * outside
             filters.append([np.pad(played, (round_trip, 0)), np.pad(direct, (0, round_trip))])
-        self._filters = np.transpose(filters, (2, 1, 0))  # [tap, receiver or sound, ear]
+        self._filters: Floats = np.array(filters).T  # [tap, receiver or sound, ear]
         self._tail = np.zeros((len(self._filters) - 1, config.ears))
 
     @staticmethod

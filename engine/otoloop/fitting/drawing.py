@@ -27,8 +27,8 @@ AUDIOGRAM_STYLES = {"left": "bx-", "right": "ro-"}  # as clinics draw them
 
 
 def draw_fit(
-    fitting: Fitting, source: Audiogram | TargetTable, stability: "dict[str, Stability]"
-) -> "Figure":
+    fitting: Fitting, source: Audiogram | TargetTable, stability: dict[str, Stability]
+) -> Figure:
     count = len(fitting.ears) + isinstance(source, Audiogram)
     figure = new_figure(4 * count + 0.5, 4.5)
     panels = list(figure.subplots(1, count, squeeze=False)[0])
@@ -62,7 +62,7 @@ def draw_fit(
     return figure
 
 
-def draw_verification(results: dict[str, EarResults]) -> "Figure":
+def draw_verification(results: dict[str, EarResults]) -> Figure:
     figure = new_figure(12, 10 * len(results))
     parts = figure.subfigures(len(results), squeeze=False)[:, 0]
     at_eardrum = _speech_map, _insertion_gain, _sii
@@ -79,7 +79,7 @@ def draw_verification(results: dict[str, EarResults]) -> "Figure":
     return figure
 
 
-def _speech_map(axes: "Axes", ear: EarResults) -> None:
+def _speech_map(axes: Axes, ear: EarResults) -> None:
     speech, hz = ear.speech_map, ear.speech_map.frequencies_hz
     valleys, peaks = speech.valleys_db_spl[1], speech.peaks_db_spl[1]
     axes.fill_between(hz, valleys, peaks, color="C1", alpha=0.15, lw=0)
@@ -97,7 +97,7 @@ def _speech_map(axes: "Axes", ear: EarResults) -> None:
     axes.legend(fontsize="small", frameon=False, ncols=4, loc="lower center")
 
 
-def _insertion_gain(axes: "Axes", ear: EarResults) -> None:
+def _insertion_gain(axes: Axes, ear: EarResults) -> None:
     speech = ear.speech_map
     axes.plot(
         speech.fine_hz, speech.insertion_gain_db, color="C1", lw=1, label="speech at 65 dB SPL"
@@ -107,7 +107,7 @@ def _insertion_gain(axes: "Axes", ear: EarResults) -> None:
     _over_frequency(axes, "Insertion gain", "dB")
 
 
-def _sii(axes: "Axes", ear: EarResults) -> None:
+def _sii(axes: Axes, ear: EarResults) -> None:
     speech, places = ear.speech_map, np.arange(len(TARGET_LEVELS_DB_SPL))
     axes.set(title="SII in quiet", ylim=(0, 1.35), yticks=[0, 0.5, 1])
     if speech.sii_aided is None or speech.sii_unaided is None:
@@ -123,7 +123,7 @@ def _sii(axes: "Axes", ear: EarResults) -> None:
     axes.legend(fontsize="small", frameon=False, ncols=2, loc="upper left")
 
 
-def _gain(axes: "Axes", ear: EarResults) -> None:
+def _gain(axes: Axes, ear: EarResults) -> None:
     hz = ear.frequencies_hz
     for i, (level, target) in enumerate(zip(TARGET_LEVELS_DB_SPL, ear.target_db, strict=True)):
         low, high = target - GAIN_WITHIN_DB, target + GAIN_WITHIN_DB
@@ -135,7 +135,7 @@ def _gain(axes: "Axes", ear: EarResults) -> None:
     _over_frequency(axes, f"Test box: gain, on targets ± {GAIN_WITHIN_DB} dB", "dB")
 
 
-def _curves(axes: "Axes", ear: EarResults) -> None:
+def _curves(axes: Axes, ear: EarResults) -> None:
     axes.plot(CURVE_LEVELS_DB_SPL, CURVE_LEVELS_DB_SPL, ":", color="grey")
     for hz, outputs in zip(CURVES_HZ, ear.curves_db_spl, strict=False):
         axes.plot(CURVE_LEVELS_DB_SPL, outputs, label=f"{hz} Hz")
@@ -143,14 +143,14 @@ def _curves(axes: "Axes", ear: EarResults) -> None:
     axes.legend(fontsize="small", frameon=False)
 
 
-def _max_output(axes: "Axes", ear: EarResults) -> None:
+def _max_output(axes: Axes, ear: EarResults) -> None:
     axes.plot(ear.frequencies_hz, ear.max_output_db_spl, "k--", label="limit")
     axes.plot(ear.frequencies_hz, ear.saturated_db_spl, label="loudest tone")
     axes.plot(ear.frequencies_hz, ear.ospl90_db_spl, label="tone at 90 dB SPL")
     _over_frequency(axes, "Maximum output", "dB SPL")
 
 
-def _times(axes: "Axes", ear: EarResults) -> None:
+def _times(axes: Axes, ear: EarResults) -> None:
     rows = (
         ("attack", ear.attack_ms, ear.set_attack_ms),
         ("release", ear.release_ms, ear.set_release_ms),
@@ -170,20 +170,20 @@ def _times(axes: "Axes", ear: EarResults) -> None:
     _over_frequency(axes, "ANSI S3.22 times, on those set", "ms")
 
 
-def _delay(axes: "Axes", ear: EarResults) -> None:
+def _delay(axes: Axes, ear: EarResults) -> None:
     axes.plot(ear.frequencies_hz, ear.delay_ms, label="engine")
     axes.plot(ear.frequencies_hz, ear.compressor_delay_ms, label="of which compressor")
     _over_frequency(axes, "Group delay", "ms")
 
 
-def _distortion(axes: "Axes", ear: EarResults) -> None:
+def _distortion(axes: Axes, ear: EarResults) -> None:
     names = [f"{hz} Hz\n{level} dB SPL" for hz, level in DISTORTION_TONES]
     axes.bar_label(axes.bar(names, ear.distortion_percent), fmt="%.2f")
     axes.set(title="Distortion and noise", ylabel="%")
     axes.set_ylim(0, max(1, 1.2 * ear.distortion_percent.max()))
 
 
-def _over_frequency(axes: "Axes", heading: str, unit: str) -> None:
+def _over_frequency(axes: Axes, heading: str, unit: str) -> None:
     low, high = axes.dataLim.intervalx if axes.lines else (250, 6000)
     axes.set_xscale("log")
     ticks = 125 * 2 ** np.arange(8)

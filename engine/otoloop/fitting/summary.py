@@ -45,7 +45,7 @@ def targets_db(bands: Bands) -> Floats:
 
 
 def describe_fit(
-    fitting: Fitting, source: Audiogram | TargetTable, stability: "dict[str, Stability]"
+    fitting: Fitting, source: Audiogram | TargetTable, stability: dict[str, Stability]
 ) -> dict[str, Any]:
     """Both ears on one list of frequencies; null for an ear that has no aid."""
     hz = sorted({hz for bands in fitting.ears.values() for hz in bands.frequencies_hz})
@@ -72,7 +72,7 @@ def describe_fit(
 
 
 def fit_table(
-    side: str, bands: Bands, source: Audiogram | TargetTable, stability: "Stability | None"
+    side: str, bands: Bands, source: Audiogram | TargetTable, stability: Stability | None
 ) -> Table:
     rows = []
     if isinstance(source, Audiogram) and side in source.ears:
@@ -150,7 +150,7 @@ def _audibility_notes(config: Config) -> list[str]:
     return notes
 
 
-def stability_verdict(stability: "Stability") -> str:
+def stability_verdict(stability: Stability) -> str:
     bare, cancelled = (stability.too_much_hz(cancelled=state) for state in (False, True))
     first = f"is too high at {_listed(bare)}" if bare else "is stable"
     second = f"too high at {_listed(cancelled)}, and may howl" if cancelled else "stable"

@@ -254,7 +254,7 @@ def _measure(
 
 def _with_points_between(centres: Floats) -> Floats:
     thirds = np.geomspace(centres[:-1], centres[1:], 4)[1:3]
-    return np.sort(np.r_[centres, thirds.ravel().round(-1)])
+    return np.sort(np.append(centres, thirds.round(-1)))
 
 
 def _higher_neighbour(hz: Floats, centres: Floats, values: Floats) -> Floats:

@@ -107,7 +107,7 @@ class ChannelCalibration(Settings):
                         f" {reading.full_scale_db_spl:.1f}. Undo the edit, or calibrate again."
                     )
 
-    def with_mic_reading(self, reading: Reading) -> "ChannelCalibration":
+    def with_mic_reading(self, reading: Reading) -> ChannelCalibration:
         """It joins an earlier reading that it confirms, or else takes its place."""
         readings = (*self.mic_readings[:1], reading)
         if not (_two_levels(readings) and _spread(readings) <= AGREEING_DB):
@@ -117,7 +117,7 @@ class ChannelCalibration(Settings):
 
     def with_receiver_readings(
         self, readings: Sequence[Reading], unlifted_db_spl: float
-    ) -> "ChannelCalibration":
+    ) -> ChannelCalibration:
         """A receiver less sensitive than `unlifted_db_spl` gets a higher ceiling than it had."""
         if _spread(readings) > AGREEING_DB:
             raise OtoloopError(
@@ -134,17 +134,17 @@ class ChannelCalibration(Settings):
             )
         return self._with(receiver_db_spl=round(level, 2), receiver_readings=readings)
 
-    def with_coupler(self, coupler: str) -> "ChannelCalibration":
+    def with_coupler(self, coupler: str) -> ChannelCalibration:
         """What was measured on another is dropped."""
         named = self._with(coupler=coupler)
         if self.coupler in (None, named.coupler):
             return named
         return named._with(receiver_db_spl=None, receiver_readings=(), receiver_response=None)
 
-    def with_response(self, response: Curve | None) -> "ChannelCalibration":
+    def with_response(self, response: Curve | None) -> ChannelCalibration:
         return self._with(receiver_response=response)
 
-    def with_probe_return(self, return_db: float) -> "ChannelCalibration":
+    def with_probe_return(self, return_db: float) -> ChannelCalibration:
         return self._with(probe_return_db=round(return_db, 2))
 
     def check_echo(self) -> None:
@@ -155,7 +155,7 @@ class ChannelCalibration(Settings):
                 " high, or the meter's too low."
             )
 
-    def _with(self, **values: object) -> "ChannelCalibration":
+    def _with(self, **values: object) -> ChannelCalibration:
         return validated(ChannelCalibration, dict(self) | values, "These readings cannot be right")
 
 

@@ -140,7 +140,7 @@ class Server:
             leftover.unlink(missing_ok=True)
         self._claim.close()
 
-    def _launch(self) -> "subprocess.Popen[bytes]":
+    def _launch(self) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             self._command,
             env=os.environ | {"JACK_NO_AUDIO_RESERVATION": "1"},

@@ -107,7 +107,7 @@ class Measurement:
         figure.legend(loc="outside lower center", frameon=False, fontsize="small", ncols=2)
         save_figure(figure, file)
 
-    def _draw_distortion(self, axes: "Axes") -> None:
+    def _draw_distortion(self, axes: Axes) -> None:
         for ear, rows in enumerate(self.distortion):
             levels = [row.level_db_spl or row.level_dbfs for row in rows]
             colour = f"C{ear * self.taps.shape[1] // len(self.distortion)}"

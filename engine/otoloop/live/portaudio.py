@@ -17,7 +17,7 @@ from otoloop.live.rig import Rig
 
 __all__ = ["Device", "Stream", "abandoned", "find_device", "list_endpoints", "release"]
 
-_open_streams: set["Stream"] = set()
+_open_streams: set[Stream] = set()
 
 
 def _library() -> Any:
@@ -89,7 +89,7 @@ class Device:
 
     def open(
         self, callback: Pointer, state: Pointer, channels: tuple[int, int], needs: object
-    ) -> "Stream":
+    ) -> Stream:
         return call(lambda: Stream(self, callback, state, channels, needs))
 
 

@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 Calls = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
 
 CLOSING_S = 1.0
@@ -24,7 +23,7 @@ abandoned: list[object] = []
 _queues: dict[int, Calls] = {}  # by process, since a fork inherits no threads
 
 
-def call(function: Callable[[], T]) -> T:
+def call[T](function: Callable[[], T]) -> T:
     return _submit(function).result()
 
 
@@ -37,7 +36,7 @@ def finish(closing: Callable[[], object]) -> None:
         _queues.clear()
 
 
-def _submit(function: Callable[[], T]) -> Future[T]:
+def _submit[T](function: Callable[[], T]) -> Future[T]:
     fresh: Calls = SimpleQueue()
     calls = _queues.setdefault(os.getpid(), fresh)
     if calls is fresh:

@@ -67,7 +67,7 @@ def _details(file: Path) -> Details:
         if data["format"] > FORMAT:
             raise OtoloopError(f"{file} has format {data['format']}. It needs a newer otoloop.")
         return Details.model_validate(data)
-    except (json.JSONDecodeError, ValidationError, KeyError, TypeError):
+    except json.JSONDecodeError, ValidationError, KeyError, TypeError:
         raise OtoloopError(f"{file} is damaged, or is not a recording's.") from None
 
 
@@ -78,7 +78,7 @@ def _events(file: Path) -> list[Event]:
             try:
                 event = Event(**json.loads(line))
                 events.append(Event(str(event.name), event.value, event.ear, int(event.sample)))
-            except (ValueError, TypeError, OverflowError):
+            except ValueError, TypeError, OverflowError:
                 if line.endswith(b"\n") and line.strip():  # a kill may cut the last line short
                     raise OtoloopError(f"{file}, line {number}: not an event.") from None
     return sorted(events, key=lambda event: (event.sample, event.name != "code"))

@@ -168,7 +168,7 @@ class _Player:
     def _version(self, event: Event) -> tuple[str, str]:
         try:
             return str(event.value["file"]), str(event.value["sha256"])
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise self._damaged(event) from None
 
     def _load(self, name: str, sha256: str) -> None:

@@ -34,7 +34,7 @@ class Response:
     noise: float = 0  # the RMS error of the frequency response, where feedback lives
 
     @classmethod
-    def of_filter(cls, taps: Signal, rate_hz: int) -> "Response":
+    def of_filter(cls, taps: Signal, rate_hz: int) -> Response:
         """The start of a canceller's estimate, without the zeros of the round trip."""
         first = int(np.argmax(taps != 0))
         return cls(taps[first : first + rate_hz // 50], first, rate_hz, bool(taps.any()))

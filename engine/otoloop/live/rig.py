@@ -94,7 +94,7 @@ class Rig(Settings):
         inputs = self.ear_inputs(2 if self.input_channels and len(outputs) == 1 else 1)
         return [Earpiece(*ear) for ear in zip(inputs, outputs, strict=False)]
 
-    def one_ear(self, index: int) -> "Rig":
+    def one_ear(self, index: int) -> Rig:
         inputs, output = self.earpieces()[index]
         return self.model_copy(update={"input_channels": (inputs,), "output_channels": (output,)})
 

@@ -18,7 +18,7 @@ def for_listening(receiver: Samples, ideal: Samples, rate_hz: int) -> Samples:
     frame = round(FRAME_S * rate_hz)
     padding = [(0, -len(receiver) % frame), (0, 0)]
     heard_db, ideal_db = (levels_db(np.pad(x, padding), frame) for x in (receiver, ideal))
-    scale_db = min(LEVEL_DBFS - mean_level_db(ideal_db).max(), 60)
+    scale_db = min(LEVEL_DBFS - float(mean_level_db(ideal_db).max()), 60)
     howling = heard_db > howl_threshold_db(ideal_db)
     allowed_db = np.maximum(ideal_db + scale_db, HOWL_DBFS)
     gains_db = np.where(howling, np.minimum(allowed_db - heard_db, scale_db), scale_db).min(axis=1)

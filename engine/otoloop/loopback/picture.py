@@ -34,7 +34,7 @@ LEGEND: dict[str, Any] = {
 }
 
 
-def draw_run(result: Result) -> "Figure":
+def draw_run(result: Result) -> Figure:
     ears = result.config.ears
     figure = new_figure(9 if ears == 1 else 16, 7)
     panels = figure.subplots(3, ears, sharex=True, squeeze=False, height_ratios=[3, 3, 2])
@@ -62,13 +62,13 @@ def thinned(curve: Values, keep: Callable[..., Any] = np.fmax.reduceat) -> Value
 
 
 def _draw_ear(
-    panels: list["Axes"], curves: dict[str, Values], times_s: Values, is_shaped: bool
+    panels: list[Axes], curves: dict[str, Values], times_s: Values, is_shaped: bool
 ) -> None:
     levels, gains, misalignment = panels
     lowest = np.fmin.reduceat
     time = thinned(times_s, lowest)
 
-    def shade(axes: "Axes", flags: Values, colour: str, label: str) -> None:
+    def shade(axes: Axes, flags: Values, colour: str, label: str) -> None:
         if flags.any():
             area: dict[str, Any] = {
                 "transform": axes.get_xaxis_transform(),
@@ -93,7 +93,7 @@ def _draw_ear(
         axes.grid(alpha=0.25)
 
 
-def _draw_gains(axes: "Axes", curves: dict[str, Values], time: Values) -> None:
+def _draw_gains(axes: Axes, curves: dict[str, Values], time: Values) -> None:
     stable_db, gain_db = curves["max_stable_gain_db"], curves["gain_db"]
     alone_db, believed_db = curves["uncancelled_gain_db"], gain_db + curves["believed_margin_db"]
     _draw_stable(axes, time, stable_db, believed_db, alone_db, "stable gain")
@@ -103,7 +103,7 @@ def _draw_gains(axes: "Axes", curves: dict[str, Values], time: Values) -> None:
     axes.set(ylabel="Gain (dB)", ylim=(bottom_db, max(gain_db.max(), stable_db.max()) + 6))
 
 
-def _draw_margins(axes: "Axes", curves: dict[str, Values], time: Values) -> None:
+def _draw_margins(axes: Axes, curves: dict[str, Values], time: Values) -> None:
     """A fitting has no one gain to draw."""
     true_db, alone_db = curves["margin_db"], curves["uncancelled_margin_db"]
     _draw_stable(axes, time, true_db, curves["believed_margin_db"], alone_db, "margin")
@@ -114,7 +114,7 @@ def _draw_margins(axes: "Axes", curves: dict[str, Values], time: Values) -> None
 
 
 def _draw_stable(
-    axes: "Axes", time: Values, true_db: Values, believed_db: Values, alone_db: Values, label: str
+    axes: Axes, time: Values, true_db: Values, believed_db: Values, alone_db: Values, label: str
 ) -> None:
     lowest = np.fmin.reduceat
     axes.plot(time, thinned(true_db, lowest), "C0", label=label)
@@ -123,7 +123,7 @@ def _draw_stable(
     axes.plot(time, thinned(alone_db, lowest), "0.5", ls="--", label="with no canceller")
 
 
-def _mark_paths(panels: list["Axes"], result: Result) -> None:
+def _mark_paths(panels: list[Axes], result: Result) -> None:
     paths, bottom = result.paths, panels[-1]
     if len(paths.names) > MOST_LABELS:
         return
@@ -134,7 +134,7 @@ def _mark_paths(panels: list["Axes"], result: Result) -> None:
             axes.axvspan(start_s, start_s + glide_s, fc="0.93", ec="0.5", ls=":", zorder=0)
 
 
-def _mark_changes(panels: list["Axes"], result: Result, ear: int) -> None:
+def _mark_changes(panels: list[Axes], result: Result, ear: int) -> None:
     changes = [change for change in result.changes if change.ear in (None, ear)]
     for name, value, at_s, _ in changes if len(changes) <= MOST_CHANGES else ():
         label = shorten(str(value) if name == "mark" else f"{name} = {value}", 40, placeholder="…")

@@ -1,11 +1,9 @@
 """Where the inner loops are: among the kernel's vector routines, or compiled by numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from otoloop.core.kernel import Pointer, lib, vector_target
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def routines() -> Pointer:
@@ -18,7 +16,7 @@ def succeeded(had_memory: bool) -> None:
         raise MemoryError
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Cached on disk, and free of the GIL. Array expressions would take far longer to compile."""
     import numba
 

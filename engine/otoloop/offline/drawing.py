@@ -16,11 +16,11 @@ GRID = 8
 RANGE_DB = 50
 
 
-def draw_model(model: Model) -> "Figure":
+def draw_model(model: Model) -> Figure:
     return _draw_spectra(model) if model.kind == "nmf" else _draw_waveforms(model)
 
 
-def draw_scores(names: Sequence[str], scores_db: Mapping[str, Sequence[float]]) -> "Figure":
+def draw_scores(names: Sequence[str], scores_db: Mapping[str, Sequence[float]]) -> Figure:
     figure = new_figure(8, 4)
     axes, width = figure.subplots(), 0.8 / len(names)
     for index, (name, values) in enumerate(
@@ -34,7 +34,7 @@ def draw_scores(names: Sequence[str], scores_db: Mapping[str, Sequence[float]]) 
     return figure
 
 
-def _draw_waveforms(model: Model) -> "Figure":
+def _draw_waveforms(model: Model) -> Figure:
     """An even selection, from the lowest in frequency to the highest."""
     count, size = model.atoms.shape
     order = _by_centroid(np.abs(np.fft.rfft(model.atoms)).T ** 2)
@@ -52,7 +52,7 @@ def _draw_waveforms(model: Model) -> "Figure":
     return figure
 
 
-def _draw_spectra(model: Model) -> "Figure":
+def _draw_spectra(model: Model) -> Figure:
     figure = new_figure(10, 0.5 + 2.5 * len(model.atoms))
     rows = figure.subplots(len(model.atoms), sharex=True, squeeze=False)[:, 0]
     for number, (axes, atoms) in enumerate(zip(rows, model.atoms, strict=True), 1):

@@ -60,7 +60,7 @@ def load_model(path: PathLike, kind: Kind) -> Model:
             model = Model(kind, atoms, int(file["rate_hz"]), json.loads(str(file["settings"])))
     except OtoloopError:
         raise
-    except (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
+    except BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError:
         raise OtoloopError(f"{path} is damaged, or is not a model from {command}.") from None
     if not _is_sound(model):
         raise OtoloopError(f"{path} holds values that {command} never writes.")

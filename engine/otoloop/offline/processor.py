@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -49,18 +49,15 @@ class Plan:
 class Piece:
     """A stretch of the recording at the plan's rate. Pieces are of equal length."""
 
-    samples: "Samples"  # [frame, channel]
+    samples: Samples  # [frame, channel]
     rate_hz: int
-    guides: Sequence["Samples"] = ()  # each [frame, its own channels], aligned with `samples`
+    guides: Sequence[Samples] = ()  # each [frame, its own channels], aligned with `samples`
     start: int = 0  # frames from the start of the recording
     overlap: int = 0  # leading frames that also ended the previous piece
     progress: Progress = no_progress  # takes the fraction of this piece that is done
 
 
-OptionsT = TypeVar("OptionsT", bound=Options)
-
-
-class PostProcessor(ABC, Generic[OptionsT]):
+class PostProcessor[OptionsT: Options](ABC):
     """One object serves one recording, so it may carry state from piece to piece."""
 
     options_type: ClassVar[type[Options]] = Options
@@ -80,18 +77,18 @@ class PostProcessor(ABC, Generic[OptionsT]):
         `plan` may drop those that the recording does not hold.
         """
 
-    def plan(self, recording: "Signal") -> Plan:
+    def plan(self, recording: Signal) -> Plan:
         """Called once, first: the place to refuse a recording or to survey all of it."""
         return Plan()
 
     @abstractmethod
-    def process(self, piece: Piece) -> Sequence["Samples"]:
+    def process(self, piece: Piece) -> Sequence[Samples]:
         """Return one array [frame, channel] for each name, as long as the piece."""
 
     def report(self) -> dict[str, Any]:
         """Figures about the finished run, for people and for `--json`."""
         return {}
 
-    def draw(self) -> "Figure | None":
+    def draw(self) -> Figure | None:
         """A picture of the finished run, or None for spectrograms of its signals."""
         return None

@@ -135,7 +135,7 @@ def in_room(
     return Scene(scene.talkers, gain * images, scene.rate_hz, gain * noise, gain * scene.images[0])
 
 
-def _at_level(sound: Samples, rms: ArrayLike) -> Samples:
+def _at_level(sound: Samples, rms: float) -> Samples:
     return np.asarray(sound * (rms / sound.std() if sound.any() else 0), np.float32)
 
 

@@ -19,7 +19,7 @@ RANGE_DB = 70
 STRETCHES, COLUMNS_A_STRETCH = 40, 25
 
 
-def draw_spectrograms(sounds: Sequence[PathLike]) -> "Figure":
+def draw_spectrograms(sounds: Sequence[PathLike]) -> Figure:
     signals = [from_file(sound) for sound in sounds]
     levels_db = [_levels_db(signal) for signal in signals]
     top_db = max(level.max() for level in levels_db)

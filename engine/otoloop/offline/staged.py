@@ -48,7 +48,7 @@ def run_stage(slot: Slot, samples: Samples) -> Samples:
     return played.swapaxes(1, 2).reshape(hops * hop, -1)[latency : latency + frames]
 
 
-def processor_for(step: StageStep) -> type["Staged"]:
+def processor_for(step: StageStep) -> type[Staged]:
     """It takes the stage's own settings beside those of `StageOptions`."""
     stage = stage_type(step.stage)
     options_type = type("Options", (stage, StageOptions), {})

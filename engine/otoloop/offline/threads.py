@@ -4,21 +4,17 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
 MOST_THREADS = 4  # each holds a piece in memory
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def threads_for(items: int) -> int:
     return min(_blas_threads(), MOST_THREADS, items)
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], blas_threads: int | None = None
 ) -> Iterator[Result]:
     """In order, and only as far ahead as keeps the threads busy. Unless `blas_threads` says

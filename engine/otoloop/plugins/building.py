@@ -85,7 +85,7 @@ def _still_valid(folder: Path, source: Source) -> dict[str, Any] | None:
     try:
         result: dict[str, Any] = json.loads((folder / "result.json").read_bytes())
         whole = all(file_digest(folder / name) == was for name, was in result["made"].items())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return result if whole and _reads_the_same(result, source) else None
 

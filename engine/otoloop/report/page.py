@@ -36,7 +36,7 @@ class Report:
         body = "".join(f"<tr>{''.join(_tag('td', cell) for cell in row)}</tr>\n" for row in rows)
         self._parts.append(f'<div class="wide"><table><tr>{head}</tr>\n{body}</table></div>')
 
-    def figure(self, figure: "Figure", description: str, *, captioned: bool = False) -> None:
+    def figure(self, figure: Figure, description: str, *, captioned: bool = False) -> None:
         for axes in figure.axes:
             axes.spines[["top", "right"]].set_visible(bool(axes.images))
         png = BytesIO()

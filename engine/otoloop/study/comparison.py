@@ -83,7 +83,7 @@ def _draw(results: dict[str, loopback.Result], path: Path) -> None:
     save_figure(figure, path)
 
 
-def _spectrogram(axes: "Axes", signal: Samples) -> None:
+def _spectrogram(axes: Axes, signal: Samples) -> None:
     frames = signal[: len(signal) // WINDOW * WINDOW].reshape(-1, WINDOW) * np.hanning(WINDOW)
     levels_db = to_db(np.fft.rfft(frames) / (WINDOW / 4)).T
     extent = 0, len(signal) / RATE_HZ, 0, RATE_HZ / 2000

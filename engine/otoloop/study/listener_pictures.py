@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MOST_LINES, MOST_PANELS = 400, 3
 
 
-def audiograms_picture(results: Results) -> "Figure":
+def audiograms_picture(results: Results) -> Figure:
     figure = new_figure(WIDTH_IN, 3.4)
     hearing, gains = figure.subplots(1, 2)
     ears = [ear for x in results.panel.listeners for ear in x.audiogram.ears.values()]
@@ -39,7 +39,7 @@ def audiograms_picture(results: Results) -> "Figure":
     return figure
 
 
-def listeners_picture(results: Results, group: str) -> "Figure":
+def listeners_picture(results: Results, group: str) -> Figure:
     """A dot for each listener, and under it the difference from the first aid."""
     names, variants = drawn(results)[:MOST_PANELS], results.variants[:MOST_AIDS]
     rows, first = min(len(variants), 2), variants[0].label
@@ -62,13 +62,13 @@ def listeners_picture(results: Results, group: str) -> "Figure":
     return figure
 
 
-def _draw_quartiles(axes: "Axes", rows: np.ndarray, color: str, label: str = "") -> None:
+def _draw_quartiles(axes: Axes, rows: np.ndarray, color: str, label: str = "") -> None:
     low, median, high = np.percentile(rows, [25, 50, 75], axis=0)
     axes.fill_between(FREQUENCIES_HZ, low, high, color=color, alpha=0.2, lw=0)
     axes.plot(FREQUENCIES_HZ, median, "o-", ms=4, color=color, label=label)
 
 
-def _draw_dots(axes: "Axes", values: dict[Listener, float], index: int, label: str) -> None:
+def _draw_dots(axes: Axes, values: dict[Listener, float], index: int, label: str) -> None:
     averages = [min(listener.averages_db_hl.values()) for listener in values]
     marker = MARKERS[index % len(MARKERS)]
     axes.plot(

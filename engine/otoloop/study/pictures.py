@@ -30,7 +30,7 @@ def drawn(results: Results) -> list[str]:
     return [name for name in wanted if name in results.figures][:MOST_PANELS] or ["held_ms"]
 
 
-def draw_curves(axes: "Axes", results: Results, curve: str, group: str) -> None:
+def draw_curves(axes: Axes, results: Results, curve: str, group: str) -> None:
     """Each aid's mean over time, in the band of its interval."""
     for index, variant in enumerate(results.variants[:MOST_AIDS]):
         if curves := results.curves(variant.label, group):
@@ -42,7 +42,7 @@ def draw_curves(axes: "Axes", results: Results, curve: str, group: str) -> None:
     axes.grid(alpha=0.25)
 
 
-def draw_runs(axes: "Axes", results: Results, figure: str, group: str) -> None:
+def draw_runs(axes: Axes, results: Results, figure: str, group: str) -> None:
     """A dot for each run, and the mean with its interval, in a row for each aid."""
     labels = [variant.label for variant in results.variants[:MOST_AIDS]]
     for row, label in enumerate(labels):
@@ -56,7 +56,7 @@ def draw_runs(axes: "Axes", results: Results, figure: str, group: str) -> None:
     axes.grid(axis="x", alpha=0.25)
 
 
-def draw_trend(axes: "Axes", results: Results, figure: str, group: str) -> None:
+def draw_trend(axes: Axes, results: Results, figure: str, group: str) -> None:
     """A figure against the one setting that is varied. An aid that lacks it is a level line."""
     (key,) = results.varied
     for index, aid in enumerate(dict.fromkeys(variant.aid for variant in results.variants)):
@@ -92,7 +92,7 @@ def has_trend(results: Results) -> bool:
     return len(results.varied) == 1 and all(type(value) in (int, float) for value in values)
 
 
-def add_legend(figure: "Figure") -> None:
+def add_legend(figure: Figure) -> None:
     pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     handles = {label: handle for each in pairs for handle, label in each}
     place: dict[str, Any] = {"loc": "outside right upper", "ncols": 1 + len(handles) // 16}
@@ -102,7 +102,7 @@ def add_legend(figure: "Figure") -> None:
         figure.legend(handles.values(), handles, frameon=False, fontsize="small", **place)
 
 
-def curves_picture(results: Results, group: str) -> "Figure":
+def curves_picture(results: Results, group: str) -> Figure:
     figure = new_figure(WIDTH_IN, 3.4)
     for axes, curve in zip(figure.subplots(1, 2), ("misalignment_db", "asg_db"), strict=True):
         draw_curves(axes, results, curve, group)
@@ -110,7 +110,7 @@ def curves_picture(results: Results, group: str) -> "Figure":
     return figure
 
 
-def figures_picture(results: Results, group: str) -> "Figure":
+def figures_picture(results: Results, group: str) -> Figure:
     names, trend = drawn(results), has_trend(results)
     rows = ceil(len(names) / 3)
     height_in = 2.8 if trend else 0.8 + 0.5 * len(results.variants[:MOST_AIDS])

@@ -47,7 +47,7 @@ def write_report(results: Results, path: Path) -> None:
     report, groups = Report(results.study.title), list(results.study.paths)
     numbers = count(1)
 
-    def draw(name: str, figure: "Figure", caption: str) -> None:
+    def draw(name: str, figure: Figure, caption: str) -> None:
         report.figure(figure, f"Figure {next(numbers)}. {caption} ({name}.pdf)", captioned=True)
         figure.set_layout_engine("none")  # it is laid out now
         for suffix in VECTOR_SUFFIXES:

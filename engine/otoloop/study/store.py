@@ -29,7 +29,7 @@ class Store:
             with (self._folder / f"{key}.npz").open("rb") as stream:
                 stored = np.load(stream, allow_pickle=False)
                 record, loaded = json.loads(str(stored["record"])), {n: stored[n] for n in arrays}
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        except OSError, ValueError, KeyError, EOFError, BadZipFile:
             return None
         if record.pop("format", None) != FORMAT:
             return None

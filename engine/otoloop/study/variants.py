@@ -163,5 +163,5 @@ def _source(maker: Any) -> str:
     """Code that has no file, as in a notebook, cannot be recognised again, so is always rerun."""
     try:
         return read_text(inspect.getfile(maker)) + inspect.getsource(maker)
-    except (TypeError, OSError, OtoloopError):
+    except TypeError, OSError, OtoloopError:
         return f"# {maker!r} has no source file ({uuid4()})"

@@ -175,7 +175,7 @@ def calibrate_command(
         print(f"Leave the knobs as they are, and run: otoloop live --rig {rig}")
 
 
-def _one_ear(profile: "Rig", ear: str | None) -> "Rig":
+def _one_ear(profile: Rig, ear: str | None) -> Rig:
     earpieces, side = profile.earpieces(), (ear or SIDES[0]).strip().lower()
     if side not in SIDES:
         raise OtoloopError(f"--ear takes left or right, not '{ear}'.")
@@ -184,7 +184,7 @@ def _one_ear(profile: "Rig", ear: str | None) -> "Rig":
     return profile.one_ear(SIDES.index(side))
 
 
-def _side(profile: "Rig", one_ear: "Rig") -> str:
+def _side(profile: Rig, one_ear: Rig) -> str:
     """An ear that the profile does not list yet is placed by its output's number."""
     output, outputs = one_ear.ear_outputs()[0], profile.ear_outputs()
     return SIDES[outputs.index(output) if len(outputs) > 1 else 1 - output % 2]
@@ -197,7 +197,7 @@ def _coupler(name: str) -> str:
     return COUPLERS[letters]
 
 
-def _described(response: "Curve | None") -> str:
+def _described(response: Curve | None) -> str:
     if response is None:
         return (
             "The receiver's response is not known, so the loud case is assumed. Add it with"
@@ -221,7 +221,7 @@ def _guide_to_coupler(coupler: str | None) -> tuple[str, int]:
     return coupler, max(typer.prompt(question, 0, type=int, err=True), 0)
 
 
-def _guide(driver: "Driver", calibration: "EarCalibration") -> None:
+def _guide(driver: Driver, calibration: EarCalibration) -> None:
     from otoloop.live.calibrating import SECOND_LEVEL, start_tone, while_running
 
     def ask(question: str, default: float | None = None) -> float:

@@ -171,7 +171,7 @@ def _vents(vent: str | None) -> dict[str, str]:
 
 def _source(
     file: Path | None, left: str | None, right: str | None, frequencies: str | None
-) -> "Source":
+) -> Source:
     typed = {"left": left, "right": right, "frequencies": frequencies}
     values = {key: value for key, value in typed.items() if value is not None}
     if bool(file) == bool(values):

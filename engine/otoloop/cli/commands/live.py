@@ -119,7 +119,7 @@ def live_command(
 
 
 def _enter_serving(
-    stack: ExitStack, session: "Session", server: server_options.Server, out: TextIO
+    stack: ExitStack, session: Session, server: server_options.Server, out: TextIO
 ) -> None:
     from otoloop.console.aid import Aid
     from otoloop.console.console import Console

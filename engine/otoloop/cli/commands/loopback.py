@@ -132,7 +132,7 @@ def loopback_command(
         raise OtoloopError(" ".join(result.engine_notes) + " The figures are not the whole aid's.")
 
 
-def _print(result: "Result", save_path: Path | None) -> None:
+def _print(result: Result, save_path: Path | None) -> None:
     out, figures = result.folder, result.summary
     print(result.headline, *result.notes, "", sep="\n")
     print_table(*result.table())

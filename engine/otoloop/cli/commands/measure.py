@@ -85,8 +85,8 @@ def measure_command(
         print(f"To try a fitting on it as this rig would play it, add {result.fitting_options}")
 
 
-def _print_distortion(side: str, rows: list["Distortion"]) -> None:
-    def level(row: "Distortion") -> str:
+def _print_distortion(side: str, rows: list[Distortion]) -> None:
+    def level(row: Distortion) -> str:
         return (
             f"{row.level_db_spl:.0f} dB SPL" if row.level_db_spl else f"{row.level_dbfs:.0f} dBFS"
         )

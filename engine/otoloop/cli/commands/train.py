@@ -70,7 +70,7 @@ def train(
     from otoloop.offline.training import sound_files
     from otoloop.outputs import Output
 
-    def read(folders: list[Path]) -> "list[Samples]":
+    def read(folders: list[Path]) -> list[Samples]:
         return read_corpus([file for folder in folders for file in sound_files(folder)])
 
     output = Output("weights", [out], inputs=responses or (), overwrite=overwrite)
@@ -98,7 +98,7 @@ def train(
     print(f"Wrote {out} after {log.steps} steps. Name it as {network}'s `weights`.")
 
 
-def _heads(files: list[Path]) -> "Callable[[Generator], Head]":
+def _heads(files: list[Path]) -> Callable[[Generator], Head]:
     from otoloop.acoustics.head import RATE_HZ, Head, modelled_head
     from otoloop.acoustics.responses import load_responses
 

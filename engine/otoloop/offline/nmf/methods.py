@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -60,10 +60,7 @@ class EuclideanOptions(NmfOptions):
     )
 
 
-OptionsT = TypeVar("OptionsT", bound=NmfOptions)
-
-
-class _Nmf(PostProcessor[OptionsT]):
+class _Nmf[OptionsT: NmfOptions](PostProcessor[OptionsT]):
     """What the three share: the model, the channels, the level and the starting point."""
 
     def __init__(self, options: OptionsT, guide_count: int = 0) -> None:

@@ -104,7 +104,7 @@ class Cues:
             clear *= np.interp(speech_gains(transform, [0])[:, self.band], SPEECH_GAINS, (0, 1))
             weights *= clear / np.sqrt(clear.mean() + 0.05)  # chance grows as the votes' root
         # All directions look alike where one microphone is far louder than the other.
-        balance = np.exp([[0], [-grid.geometry.balance]], dtype=np.float32)
+        balance = np.exp(np.array([[0], [-grid.geometry.balance]], np.float32))
         pair, expected = balance * pair, balance * grid.responses(self.frequencies_hz)
         if grid.cell_ms < CELL_MS:
             # Close microphones hear all directions nearly alike, until they are whitened.

@@ -1,7 +1,7 @@
 """`vem` and `em` as post-processors."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -64,10 +64,7 @@ class EmOptions(_SharedOptions):
     )
 
 
-OptionsT = TypeVar("OptionsT", bound=_SharedOptions)
-
-
-class _Separator(PostProcessor[OptionsT]):
+class _Separator[OptionsT: _SharedOptions](PostProcessor[OptionsT]):
     takes_guides: ClassVar[bool] = True
 
     def __init__(self, options: OptionsT, guide_count: int = 0) -> None:
@@ -212,7 +209,7 @@ class _Separator(PostProcessor[OptionsT]):
         start = "guided" if self.guide_count else "blind"
         return {"start": start, "sources": self.sources, **self.chosen, "movement": movement}
 
-    def draw(self) -> "Figure":
+    def draw(self) -> Figure:
         return self._movement.draw(self._source_names())
 
 

@@ -37,7 +37,7 @@ class Movement:
             "is_heard": dict(zip(names, is_heard.T, strict=True)),
         }
 
-    def draw(self, names: list[str]) -> "Figure":
+    def draw(self, names: list[str]) -> Figure:
         times_s, delays_ms, is_heard = self._joined()
         figure = new_figure(8, 3.6)
         axes = figure.subplots()

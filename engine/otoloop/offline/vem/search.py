@@ -42,7 +42,7 @@ class Search:
     def crowding(self) -> float:
         """The share of the time with speech in which two talk at once."""
         heard = smoothed(self._heard(self._first_paths(2)), SYLLABLES_FRAMES) > SPEAKING_EVIDENCE
-        return float(heard.all(0).sum() / max(heard.any(0).sum(), 1))
+        return float(heard.all(0).sum() / max(int(heard.any(0).sum()), 1))
 
     def unexplained(self, count: int) -> float:
         """The evidence a frame that `count` paths leave for one more."""

@@ -22,7 +22,7 @@ class Nmf:
     def variances(self) -> Array:
         return np.asarray(self.activations @ self.patterns)
 
-    def updated(self, gradients: Array, floor: float) -> "Nmf":
+    def updated(self, gradients: Array, floor: float) -> Nmf:
         """The components' posterior powers are summed without ever being formed."""
         h, w = self.activations, self.patterns
         frames, bins = gradients.shape[1:]
@@ -39,7 +39,7 @@ class Unconstrained:
 
     variances: Array
 
-    def updated(self, gradients: Array, floor: float) -> "Unconstrained":
+    def updated(self, gradients: Array, floor: float) -> Unconstrained:
         p = self.variances
         return Unconstrained(np.maximum(p + p * (p * gradients), 1e-6 * p + floor))
 

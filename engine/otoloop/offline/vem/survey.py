@@ -101,9 +101,10 @@ def survey(recording: Signal, rate_hz: int, piece_s: float, most: int, is_known:
 
 
 def _noise(transform: Transform) -> tuple[float, float]:
-    """The steady noise's share of the power, and that power."""
-    powers = power(transform.mixture).mean(1).T
-    return steady_share(powers), transform.scale**2 * float(powers.mean()) + 1e-100
+    """The share of the power that is steady noise or DC, and that power."""
+    level = float(np.square(transform.samples, dtype=float).mean()) + 1e-100
+    dc_share = float(np.square(transform.samples.mean(0, dtype=float)).mean()) / level
+    return max(steady_share(power(transform.mixture).mean(1).T), dc_share), level
 
 
 def _excerpts(recording: Signal, rate_hz: int, seconds: float) -> Samples:
@@ -113,7 +114,7 @@ def _excerpts(recording: Signal, rate_hz: int, seconds: float) -> Samples:
     size = int(seconds * recording.rate_hz / EXCERPTS)
     starts = np.arange(recording.frames // size) * size
     chosen = [
-        max(part, key=lambda start: float(recording.read(start, start + size).std()))
+        max(part.tolist(), key=lambda start: float(recording.read(start, start + size).std()))
         for part in np.array_split(starts, EXCERPTS)
     ]
     return np.concatenate([recording.read(start, start + size, rate_hz) for start in chosen])

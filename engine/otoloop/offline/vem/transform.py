@@ -20,7 +20,7 @@ class Transform:
         self.times_s = np.arange(frames) * self.hop_s
         self.frequencies_hz = np.arange(bins, dtype=np.float32) / (2 * self.hop_s)
 
-    def with_window(self, window_ms: float) -> "Transform":
+    def with_window(self, window_ms: float) -> Transform:
         return Transform(self.samples, self.rate_hz, window_ms)
 
     def forward(self, samples: Samples) -> Array:

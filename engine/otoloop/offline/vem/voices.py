@@ -21,10 +21,10 @@ class Voices:
     pitches: Array  # [talker, pitch]
     timbres: Array  # [talker, band + 1, band + 1]: products of the bands' log powers, and of 1
 
-    def __getitem__(self, order: Array | slice) -> "Voices":
+    def __getitem__(self, order: Array | slice) -> Voices:
         return Voices(self.pitches[order], self.timbres[order])
 
-    def likeness(self, heard: "Voices", among: "Voices") -> Array:
+    def likeness(self, heard: Voices, among: Voices) -> Array:
         """[voice, talker]: the log-likelihood of a talker under one voice, over that under all."""
         counts = smoothed(np.vstack([self.pitches, among.pitches.sum(0)]), 4)
         densities = counts / (counts.sum(1, keepdims=True) + 1e-9) + 0.2 / len(PITCHES_HZ)
