@@ -1,7 +1,7 @@
 """The sound at the eardrum: the receiver's, less what leaks out, and what comes in by the vent."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from otoloop.config import Config
 from otoloop.eardrum.ear import Ear, Floats

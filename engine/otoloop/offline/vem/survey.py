@@ -104,7 +104,8 @@ def _noise(transform: Transform) -> tuple[float, float]:
     """The share of the power that is steady noise or DC, and that power."""
     level = float(np.square(transform.samples, dtype=float).mean()) + 1e-100
     dc_share = float(np.square(transform.samples.mean(0, dtype=float)).mean()) / level
-    return max(steady_share(power(transform.mixture).mean(1).T), dc_share), level
+    has_dc = dc_share > AUDIBLE and len(transform.samples) >= transform.rate_hz
+    return max(steady_share(power(transform.mixture).mean(1).T), has_dc * dc_share), level
 
 
 def _excerpts(recording: Signal, rate_hz: int, seconds: float) -> Samples:
