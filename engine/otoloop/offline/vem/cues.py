@@ -15,7 +15,7 @@ from otoloop.offline.noise import noise_power
 from otoloop.offline.stft import Array
 from otoloop.offline.vem.spectra import shares
 from otoloop.offline.vem.speech import speech_gains
-from otoloop.offline.vem.transform import Transform, power
+from otoloop.offline.vem.transform import Transform, power, reverberation
 from otoloop.offline.vem.whitening import mixed, whitening
 
 CELL_MS = 0.025  # about 3° in front of a head
@@ -23,15 +23,14 @@ MIN_REACH_MS, HEAD_REACH_MS, MAX_REACH_MS = 0.08, 0.9, 3.0
 BAND_HZ = 100, 7000
 EMPTY = 1e-4  # of the power under 2 kHz: such a band has been filtered out, and casts no votes
 SHADOWS = 0, 0.4, 0.8, 1.15
-VOTING_S = 0.032  # the time that casts 100 votes
+VOTES, VOTING_S = 170, 0.032  # the most that are cast in that time
 TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halved
 SPILL = 0.5  # of the votes that another path has claimed at a cell
 CLEAR = 0.6  # of the correlation in the clearest frames
 NOISE_MARGIN = 3.0  # a bin votes from about this many times the steady noise's power
 SPEECH_GAINS = 0.4, 0.6  # of the denoiser, between which a bin comes to vote
-# The cell that stands for chance, by rank. In free air up to half of the cells are beyond any real
-# direction, and a room's echoes raise all the others.
-CHANCE_QUANTILE, FREE_AIR_QUANTILE = 0.5, 0.75
+# A bin's vote is halved at this many times the power that such a reverberation time would leave.
+FADING_RATIO, FADING_S = 1.8, 1.0
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,6 @@ class Cues:
         """`in_noise`, only speech that stands above the steady noise casts votes."""
         self.band, self.frequencies_hz, pair, weights = _voters(transform, grid.microphone)
         self.hop_s, self.power = transform.hop_s, power(pair).sum(1)
-        self._chance = CHANCE_QUANTILE if grid.geometry.shadow else FREE_AIR_QUANTILE
         if in_noise:
             noise = noise_power(power(transform.mixture).mean(1).T)[self.band, 0]
             clear = _above_noise(pair, self.power / (2 * noise + 1e-20))
@@ -121,7 +119,7 @@ class Cues:
         totals = np.zeros(self.votes.shape[::2], np.float32)
         weights = np.ones_like(claimed) if weights is None else weights
         _sum_votes(self.votes, claimed, np.ascontiguousarray(weights, np.float32), totals)
-        return np.asarray(totals - np.quantile(totals, self._chance, axis=1, keepdims=True))
+        return np.asarray(totals - np.median(totals, axis=1, keepdims=True))
 
     def left(self, claimed: Array, spill: Array | float = SPILL) -> Array:
         """The evidence for one more talker. The others' votes scatter, which is discounted."""
@@ -161,11 +159,11 @@ def _voters(transform: Transform, microphone: int) -> tuple[slice, Array, Array,
     )
     # Bins that are fading hold more of the room than of the talker.
     now = power(pair).sum(1)
-    before = np.pad(now, [(1, 0), (0, 0)])[:-1]
+    fading = FADING_RATIO * reverberation(now, transform.hop_s, FADING_S)
     levels = now.mean(0)
     is_empty = levels < EMPTY * np.median(levels[frequencies_hz < 2000])
     tilt = ~is_empty / (1 + frequencies_hz / 3000)
-    weights = now / (now + 0.3 * before + 1e-9) * (100 * tilt / tilt.sum())
+    weights = now / (now + fading + 1e-9) * (VOTES * tilt / tilt.sum())
     return band, frequencies_hz, pair, weights * (transform.hop_s / VOTING_S)
 
 

@@ -12,7 +12,7 @@ from otoloop.offline.stft import Array
 from otoloop.offline.vem.model import NOISE_FLOOR, MovingModel
 from otoloop.offline.vem.spectra import Spectra, shares
 from otoloop.offline.vem.tracking import Tracks
-from otoloop.offline.vem.transform import Transform, power, smoothed
+from otoloop.offline.vem.transform import Transform, power, reverberation, smoothed
 from otoloop.offline.vem.whitening import mixed, whitening
 
 REVERBERATION_TIMES_S = (0.25, 0.8)
@@ -31,7 +31,7 @@ class RoomModel(MovingModel):
         self._whiten, self._colour = whitening(transform.mixture)
         mixture, filters = (mixed(self._whiten, x) for x in (transform.mixture, tracks.filters()))
         super().__init__(mixture, spectra, filters, noise=1.0)
-        self._decays = [10 ** (-6 * transform.hop_s / time_s) for time_s in REVERBERATION_TIMES_S]
+        self._hop_s = transform.hop_s
         self._weights = np.outer(START_WEIGHTS, np.ones(mixture.shape[2])).astype(np.float32)
         self._background = smoothed(power(mixture).mean((0, 1)), 4) * 1e-3
         if is_noisy:
@@ -92,12 +92,5 @@ class RoomModel(MovingModel):
 
     def _with_tails(self, powers: Array) -> Array:
         """powers[frame, ...], and what each reverberation time leaves of the earlier frames."""
-        echoes = np.zeros((1 + len(self._decays), *powers.shape), np.float32)
-        echoes[0] = powers
-        for tail, decay in zip(echoes[1:], self._decays, strict=True):
-            tail[1:] = (1 - decay) * powers[:-1]
-            lag = 1
-            while decay**lag > 1e-4:  # each pass doubles the frames that are summed
-                tail[lag:] += decay**lag * tail[:-lag]
-                lag *= 2
-        return echoes
+        tails = (reverberation(powers, self._hop_s, time_s) for time_s in REVERBERATION_TIMES_S)
+        return np.array([powers, *tails], np.float32)

@@ -41,6 +41,17 @@ def power(spectra: Array) -> Array:
     return np.asarray(spectra.real**2 + spectra.imag**2)
 
 
+def reverberation(powers: Array, hop_s: float, time_s: float) -> Array:
+    """What that reverberation time leaves of the earlier powers[frame, ...], at the same mean."""
+    decay, lag = 10 ** (-6 * hop_s / time_s), 1
+    tail = np.zeros_like(powers)
+    tail[1:] = (1 - decay) * powers[:-1]
+    while decay**lag > 1e-4:  # each pass doubles the frames that are summed
+        tail[lag:] += decay**lag * tail[:-lag]
+        lag *= 2
+    return tail
+
+
 def smoothed(values: Array, width: float, axis: int = -1) -> Array:
     """By a Gaussian with a standard deviation of `width` entries."""
     from scipy.ndimage import gaussian_filter1d
