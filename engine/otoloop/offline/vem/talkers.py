@@ -13,7 +13,7 @@ from otoloop.offline.vem.voices import Voices, joined
 
 BEAM = 64
 NEW_COST, EXPECTED_COST = 9.0, 6.0  # of one more talker, and of one whom the user has counted
-DROP_COST = 0.25  # for each unit of a turn's evidence, if it is given to nobody
+DROP_COST = 0.11  # for each unit of a turn's evidence, if it is given to nobody
 SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
 UNSEEN_MOVES = (5.0, 1.5), (11.0, 10.0)  # a drift and a walk in silence: cost, cells a second
 JUMP_COST = 30.0
