@@ -23,14 +23,25 @@ MIN_REACH_MS, HEAD_REACH_MS, MAX_REACH_MS = 0.08, 0.9, 3.0
 BAND_HZ = 100, 7000
 EMPTY = 1e-4  # of the power under 2 kHz: such a band has been filtered out, and casts no votes
 SHADOWS = 0, 0.4, 0.8, 1.15
-VOTES, VOTING_S = 170, 0.032  # the most that are cast in that time
+VOTING_S = 0.032
 TOLERANCE = 0.16  # the mismatch, as 1 − cosine, at which a bin's vote is halved
 SPILL = 0.5  # of the votes that another path has claimed at a cell
 CLEAR = 0.6  # of the correlation in the clearest frames
 NOISE_MARGIN = 3.0  # a bin votes from about this many times the steady noise's power
 SPEECH_GAINS = 0.4, 0.6  # of the denoiser, between which a bin comes to vote
-# A bin's vote is halved at this many times the power that such a reverberation time would leave.
-FADING_RATIO, FADING_S = 1.8, 1.0
+
+
+@dataclass(frozen=True)
+class Fading:
+    """Bins that are fading hold more of the room than of the talker, so they count for less."""
+
+    reverberation_s: float
+    ratio: float  # a vote is halved at this many times the power that such a room would leave
+    votes: float  # the most that are cast in VOTING_S
+
+
+# Without a head's shadow, echoes from all round pass for a talker in the middle.
+USUAL_FADING, FREE_AIR_FADING = Fading(0.01, 0.3, 100), Fading(1.0, 1.8, 170)
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,10 @@ class Geometry:
     shadow: float = 0.0  # 0 in free air, about 1 for an adult's head
     balance: float = 0.0  # the second microphone's gain, in nepers
     is_panned: bool = False  # mixed by level alone, so that the delay is only a name
+
+    @property
+    def is_free_air(self) -> bool:
+        return not (self.shadow or self.is_panned)
 
     def log_ratios(self, delays_ms: Array, frequencies_hz: Array) -> Array:
         """The logarithm of the second microphone's response over the first's: [..., frequency]."""
@@ -64,7 +79,7 @@ class Grid:
 
 
 def fit_grid(transform: Transform, microphone: int) -> Grid:
-    _, frequencies_hz, pair, weights = _voters(transform, microphone)
+    _, frequencies_hz, pair, weights = _voters(transform, microphone, USUAL_FADING)
     reach_ms = 1.2 * float(np.abs(clear_delays_ms(transform, microphone)).max())
     cells = round(np.clip(reach_ms, HEAD_REACH_MS, MAX_REACH_MS) / CELL_MS)
     delays_ms, some = np.arange(-cells, cells + 1) * CELL_MS, slice(None, None, 1 + len(pair) // 80)
@@ -75,7 +90,7 @@ def fit_grid(transform: Transform, microphone: int) -> Grid:
 
     geometry = max(_geometries(pair, frequencies_hz), key=fit)
     zoom = min(max(2 * reach_ms, MIN_REACH_MS) / HEAD_REACH_MS, 1)
-    zoom = 1 if geometry.shadow or geometry.is_panned else zoom
+    zoom = zoom if geometry.is_free_air else 1
     return Grid(microphone, geometry, zoom * delays_ms, zoom * CELL_MS)
 
 
@@ -94,7 +109,8 @@ class Cues:
 
     def __init__(self, transform: Transform, grid: Grid, in_noise: bool = False) -> None:
         """`in_noise`, only speech that stands above the steady noise casts votes."""
-        self.band, self.frequencies_hz, pair, weights = _voters(transform, grid.microphone)
+        fading = FREE_AIR_FADING if grid.geometry.is_free_air else USUAL_FADING
+        self.band, self.frequencies_hz, pair, weights = _voters(transform, grid.microphone, fading)
         self.hop_s, self.power = transform.hop_s, power(pair).sum(1)
         if in_noise:
             noise = noise_power(power(transform.mixture).mean(1).T)[self.band, 0]
@@ -150,20 +166,21 @@ def clear_delays_ms(transform: Transform, microphone: int, first: int = 0) -> Ar
     return np.asarray(np.clip(delays_ms, *np.percentile(delays_ms, [5, 95])))
 
 
-def _voters(transform: Transform, microphone: int) -> tuple[slice, Array, Array, Array]:
+def _voters(
+    transform: Transform, microphone: int, fading: Fading
+) -> tuple[slice, Array, Array, Array]:
     """The band that votes, its frequencies, the pair's spectra there, and each bin's weight."""
     band = slice(*np.searchsorted(transform.frequencies_hz, BAND_HZ))
     frequencies_hz, pair = (
         transform.frequencies_hz[band],
         transform.mixture[:, [0, microphone], band],
     )
-    # Bins that are fading hold more of the room than of the talker.
     now = power(pair).sum(1)
-    fading = FADING_RATIO * reverberation(now, transform.hop_s, FADING_S)
+    room = fading.ratio * reverberation(now, transform.hop_s, fading.reverberation_s)
     levels = now.mean(0)
     is_empty = levels < EMPTY * np.median(levels[frequencies_hz < 2000])
     tilt = ~is_empty / (1 + frequencies_hz / 3000)
-    weights = now / (now + fading + 1e-9) * (VOTES * tilt / tilt.sum())
+    weights = now / (now + room + 1e-9) * (fading.votes * tilt / tilt.sum())
     return band, frequencies_hz, pair, weights * (transform.hop_s / VOTING_S)
 
 
