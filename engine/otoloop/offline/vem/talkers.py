@@ -13,7 +13,7 @@ from otoloop.offline.vem.voices import Voices, joined
 
 BEAM = 64
 NEW_COST, EXPECTED_COST = 9.0, 6.0  # of one more talker, and of one whom the user has counted
-DROP_COST = 0.11  # for each unit of a turn's evidence, if it is given to nobody
+DROP_COST = 0.14  # for each unit of a turn's evidence beyond chance, if it is given to nobody
 SCATTER_CELLS, WIDEST_CELLS = 1.5, 20.0  # of the change of place between a talker's turns
 UNSEEN_MOVES = (5.0, 1.5), (11.0, 10.0)  # a drift and a walk in silence: cost, cells a second
 JUMP_COST = 30.0
@@ -62,7 +62,7 @@ def assign(turns: Sequence[Turn], most: int, is_known: bool) -> list[list[Turn]]
         own += is_opposite * RISING_COST * OPPOSITE_WEIGHT * seated_s
         is_next = (latest < 0).cumsum(1) == 1
         new = np.where(is_next, EXPECTED_COST if is_known else NEW_COST, np.inf)
-        dropped = np.full(len(costs), DROP_COST * turn.evidence)
+        dropped = np.full(len(costs), DROP_COST * (turn.evidence - turn.chance))
         costs += np.log1p((latest >= 0).sum(1))  # of guessing who is next
         totals = costs[:, None] + np.column_stack([np.where(latest < 0, new, own), dropped])
         guesses, talkers = np.unravel_index(totals.argsort(None), totals.shape)

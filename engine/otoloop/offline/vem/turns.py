@@ -30,6 +30,7 @@ class Turn:
     if_still: Array  # [cell]: the evidence had the talker stayed there
     voice: Voices
     depth_ms: float
+    chance: float  # the evidence that echoes and noise could give in as long a time
 
     @property
     def speed(self) -> float:
@@ -78,7 +79,8 @@ def find_turns(
                 voice = voices_of(masks[row, frames][None], cues.power[frames], cues.frequencies_hz)
                 when = times_s[frames], path[frames], presence[row, frames]
                 totals = float(along[frames].sum()), evidence[frames].sum(0)
-                turns.append(Turn(*when, *totals, voice, depths.mean_ms(own, frames)))
+                chance = 0 if is_crowded else FRAME_COST * len(frames)
+                turns.append(Turn(*when, *totals, voice, depths.mean_ms(own, frames), chance))
     return turns
 
 
