@@ -38,10 +38,11 @@ class Fading:
     reverberation_s: float
     ratio: float  # a vote is halved at this many times the power that such a room would leave
     votes: float  # the most that are cast in VOTING_S
+    chance: float  # the evidence that echoes can still give in that time
 
 
 # Without a head's shadow, echoes from all round pass for a talker in the middle.
-USUAL_FADING, FREE_AIR_FADING = Fading(0.01, 0.3, 100), Fading(1.0, 1.8, 170)
+USUAL_FADING, FREE_AIR_FADING = Fading(0.01, 0.3, 100, 1.0), Fading(1.0, 1.8, 170, 1.5)
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Cues:
         """`in_noise`, only speech that stands above the steady noise casts votes."""
         fading = FREE_AIR_FADING if grid.geometry.is_free_air else USUAL_FADING
         self.band, self.frequencies_hz, pair, weights = _voters(transform, grid.microphone, fading)
-        self.hop_s, self.power = transform.hop_s, power(pair).sum(1)
+        self.hop_s, self.power, self.chance = transform.hop_s, power(pair).sum(1), fading.chance
         if in_noise:
             noise = noise_power(power(transform.mixture).mean(1).T)[self.band, 0]
             clear = _above_noise(pair, self.power / (2 * noise + 1e-20))

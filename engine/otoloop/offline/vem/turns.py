@@ -79,7 +79,7 @@ def find_turns(
                 voice = voices_of(masks[row, frames][None], cues.power[frames], cues.frequencies_hz)
                 when = times_s[frames], path[frames], presence[row, frames]
                 totals = float(along[frames].sum()), evidence[frames].sum(0)
-                chance = 0 if is_crowded else FRAME_COST * len(frames)
+                chance = 0 if is_crowded else cues.chance * len(frames)
                 turns.append(Turn(*when, *totals, voice, depths.mean_ms(own, frames), chance))
     return turns
 
