@@ -4,6 +4,7 @@ The cap holds wherever no canceller can be trusted. The floor is where the gain 
 The kernel applies both to the whole chain's gain, whatever fitting, stage or program gives it.
 """
 
+from dataclasses import dataclass
 from math import inf
 from pathlib import Path
 
@@ -21,6 +22,12 @@ WRONG_MARGIN_DB = 8  # with one that may be wrong, and so may double the feedbac
 HIGHEST_DB = 200
 CONVERGENCE_S = 3
 FREQUENCIES = 129
+
+
+@dataclass(frozen=True)
+class PathReading:
+    cancellers: tuple[Canceller, ...]  # it is void once these have been changed
+    learned_db: list[float] | None
 
 
 class GainLimits:
@@ -67,15 +74,23 @@ class GainLimits:
             self._driver.change("brake_band_hz", next(peaks_hz, 0), ear)
         self.follow_path()
 
-    def follow_path(self) -> None:
+    def read_path(self) -> PathReading:
+        """It waits for the audio thread, and needs no lock."""
+        cancellers, rate_hz = self._engine.state.cancellers, self._driver.config.rate_hz
+
+        def learned_db(ear: int) -> float:
+            estimates = map(self._driver.estimate, self._driver.channels_of(ear))
+            return min(stable_gain_db(Response.of_filter(x, rate_hz).taps) for x in estimates)
+
+        return PathReading(cancellers, [*map(learned_db, self._ears)] if self.cancelling else None)
+
+    def follow_path(self, reading: PathReading | None = None) -> None:
         """Let the floor follow what the canceller learns, as a telephone comes and goes."""
-        cancelling = self.cancelling
+        if not reading or reading.cancellers is not self._engine.state.cancellers:
+            reading = self.read_path()
+        if reading.learned_db and self.cancelling:
+            self.learned_db = reading.learned_db
         for ear in self._ears:
-            if cancelling:
-                estimates = map(self._driver.estimate, self._driver.channels_of(ear))
-                rate_hz = self._driver.config.rate_hz
-                paths = (Response.of_filter(taps, rate_hz).taps for taps in estimates)
-                self.learned_db[ear] = min(map(stable_gain_db, paths))
             floor_db = float(min(self._stable_db(ear) - WRONG_MARGIN_DB, HIGHEST_DB))
             if not -1 < floor_db - self.floors_db[ear] < 3:
                 self.floors_db[ear] = floor_db

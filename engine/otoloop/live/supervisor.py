@@ -60,13 +60,15 @@ class Supervisor:
 
     def step(self) -> None:
         self._driver.poll()
+        due = self._driver.sample > self._reviewed + self._samples(REVIEW_S)
+        # Under the lock, this would hold a user's change up for tens of milliseconds.
+        reading = self.limits.read_path() if due and self.phase in OPEN else None
         with self._locked():
             self._enter(self._next_phase())
             self._note_failures()
-            due = self._driver.sample > self._reviewed + self._samples(REVIEW_S)
-            if due and self.phase in OPEN:
+            if reading and self.phase in OPEN:
                 self._reviewed = self._driver.sample
-                self.limits.follow_path()
+                self.limits.follow_path(reading)
                 self._look_for_new_path()
         if self.phase in OPEN and self._howl_begins():
             self._enter(Phase.HELD)
