@@ -75,15 +75,21 @@ ROUTINE int shortlist(const oto_dictionary *self, const int16_t *const *rows,
     int16_t highest[Q15_TILE] = {0}, top = 0;
     for (int done = 0; done < width; done += Q15_TILE) {
         const int at = count % 2 ? done : width - Q15_TILE - done; /* as in add_rows */
-        q15_sums sums[Q15_VECS] = {0};
+        q15_sums sums[Q15_VECS]; /* only loops that are unrolled leave them in registers */
+        UNROLLED
+        for (int v = 0; v < Q15_VECS; v++)
+            sums[v] = (q15_sums){0};
         for (int i = 0; i < count; i++) {
             const int16_t *row = rows[i] + at;
             UNROLLED
             for (int v = 0; v < Q15_VECS; v++)
                 sums[v] = q15_fma(weights[i], row + 2 * LANES * v, sums[v]);
         }
-        for (int v = 0; v < Q15_VECS; v++)
-            memcpy(sizes + at + 2 * LANES * v, &sums[v], sizeof *sums);
+        UNROLLED
+        for (int v = 0; v < Q15_VECS; v++) {
+            const q15_sums sum = sums[v];
+            memcpy(sizes + at + 2 * LANES * v, &sum, sizeof sum);
+        }
     }
     for (int16_t *tile = sizes; tile < sizes + width; tile += Q15_TILE)
         for (int m = 0; m < Q15_TILE; m++) {
