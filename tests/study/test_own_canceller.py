@@ -1,4 +1,6 @@
+import gc
 import re
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,18 @@ def test_the_true_path_cancels_all_feedback(round_trip):
     alone = loopback.run("speech", [0.0], "off", seconds=0.6, level="keep")
     assert result.cancelled == pytest.approx(alone.microphone, abs=1e-6)
     assert result.engine.feedback_estimate()[round_trip:] == pytest.approx(FREE)
+
+
+def test_it_lives_just_as_long_as_the_result_s_engine():
+    made = weakref.WeakSet()
+    engine = run(lambda: made.add(canceller := Oracle()) or canceller, round_trip=32).engine
+    gc.collect()
+    assert len(made) == 1
+    assert engine.feedback_estimate()[32:] == pytest.approx(FREE)
+    del engine
+    for _ in range(2):  # the first ends the kernel, which lets go of its parts
+        gc.collect()
+    assert not made
 
 
 def test_it_is_measured_like_ours(tmp_path):

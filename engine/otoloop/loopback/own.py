@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from otoloop.core.kernel import Pointer, ffi, lib
+from otoloop.core.kernel import Pointer, ffi, lib, owned
 from otoloop.errors import OtoloopError
 
 
@@ -37,19 +37,13 @@ class Adapter:
             raise OtoloopError(f"{self.name}.filter may have 1 to {lib.OTO_MAX_FILTER} taps.")
         self._error: BaseException | None = None
         self._reversed = np.array(canceller.filter[::-1], np.float32)
-        self._callback = ffi.callback(
+        callback = ffi.callback(
             "void(oto_canceller *, const oto_span *)", self._cancel, onerror=self._keep_error
         )
-        self._buffer = ffi.from_buffer("float[]", self._reversed)
-        self.pointer = ffi.new(
-            "oto_canceller *",
-            {
-                "cancel": self._callback,
-                "filter": self._buffer,
-                "length": shape[0],
-                "attenuation": 1,
-            },
-        )
+        taps = ffi.from_buffer("float[]", self._reversed)
+        members = {"cancel": callback, "filter": taps, "length": shape[0], "attenuation": 1}
+        # A result's engine outlives the loop, and holds only this pointer.
+        self.pointer = owned(ffi.new("oto_canceller *", members), lambda _: None, (callback, taps))
 
     def check(self) -> None:
         if self._error:
