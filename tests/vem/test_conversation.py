@@ -100,7 +100,7 @@ def test_clatter_goes_with_the_noise():
 
 
 def test_the_echoes_at_two_close_microphones_are_no_talker():
-    """Each talker's echoes are 300 plane waves from all round, 3 dB above the direct sound."""
+    """Each talker's echoes are 300 plane waves from all round, 4 dB above the direct sound."""
     rng, hz = np.random.default_rng(0), np.fft.rfftfreq(4096, 1 / RATE_HZ)
     impulses = []
     for sine in (-0.7, 0.7):
@@ -109,7 +109,7 @@ def test_the_echoes_at_two_close_microphones_are_no_talker():
             np.r_[sine, rng.uniform(-1, 1, 300)],
         )
         gains = rng.normal(size=301) * np.exp(-times_s / 0.06)
-        gains[0] = 0.7 * np.linalg.norm(gains[1:])
+        gains[0] = 0.6 * np.linalg.norm(gains[1:])
         delays_s = 0.005 + times_s + np.outer([-0.04, 0.04], sines) / 343
         impulses.append(np.fft.irfft(gains @ np.exp(-2j * np.pi * delays_s[..., None] * hz)))
     room = Responses(np.float32(impulses), np.array([-45.0, 45.0]), RATE_HZ)
